@@ -32,6 +32,7 @@ import { QueueDirectory } from "./queues/directory.ts";
 import { QueueKeeper } from "./queues/keeper.ts";
 import { Messages } from "./queues/messages.ts";
 import { DEFAULT_QUEUE_TUNING, type QueueTuning } from "./queues/tuning.ts";
+import { ClusterFormat } from "./storage/cluster-format.ts";
 import type { Context } from "./storage/context.ts";
 import type { OpenStores, Stores } from "./storage/stores.ts";
 import { withMeter } from "./storage/with-meter.ts";
@@ -82,8 +83,15 @@ export function createBucketlog(
   options: Options = {},
 ): Bucketlog {
   const meter = new Meter();
+  const retried = withRetries(
+    withMeter(stores, meter),
+    { ...DEFAULT_RETRY_POLICY, ...options.retries },
+    runtime,
+    observer,
+  );
   const context: Context = {
-    ...withRetries(withMeter(stores, meter), { ...DEFAULT_RETRY_POLICY, ...options.retries }, runtime, observer),
+    ...retried,
+    format: new ClusterFormat({ metadata: retried.metadata, runtime }),
     runtime,
     observer,
     background: new Background(observer),

@@ -1,8 +1,10 @@
 import { resolve } from "node:path";
+import { hasCode, messageOf } from "./base/errors.ts";
 import type { Observer } from "./base/observer.ts";
 import { KIB, MIB } from "./base/sizes.ts";
 import { systemRuntime } from "./base/system-runtime.ts";
 import { closable, createBucketlog, type OpenBucketlog, type Options } from "./bucketlog.ts";
+import { describeOlderProcesses, upgrade } from "./cluster/upgrade.ts";
 import type { AwsStorage } from "./open-aws.ts";
 
 export type { OpenBucketlog };
@@ -18,11 +20,16 @@ const EMBEDDED = {
   cluster: { parallelTurns: 2 },
 } satisfies Options;
 
+export interface OpenOptions extends Options {
+  /** Leaves a data folder at its format level, which is otherwise raised unless an older release is using the folder. */
+  keepLevel?: boolean;
+}
+
 /** Builds the services on real stores. Only the chosen adapters are loaded. */
 export async function openBucketlog(
   storage: StorageConfig,
   observer: Observer,
-  options: Options = {},
+  options: OpenOptions = {},
 ): Promise<OpenBucketlog> {
   if (!("dataDir" in storage)) return (await import("./open-aws.ts")).openOnAws(storage, observer, options);
   const stores = await (await import("./storage/adapters/embedded.ts")).openEmbeddedStores(storage.dataDir);
@@ -35,5 +42,23 @@ export async function openBucketlog(
     maintenance: { ...EMBEDDED.maintenance, ...options.maintenance },
     cluster: { ...EMBEDDED.cluster, ...options.cluster },
   });
-  return closable(bucketlog, stores, resolve(storage.dataDir));
+  const opened = closable(bucketlog, stores, resolve(storage.dataDir));
+  if (!options.keepLevel) await raiseLevelIfAble(opened);
+  return opened;
+}
+
+/** A folder that cannot be raised, such as on a full disk, can still be read. */
+async function raiseLevelIfAble(bucketlog: OpenBucketlog): Promise<void> {
+  const { observer } = bucketlog.context;
+  try {
+    const report = await upgrade(bucketlog);
+    if (report.olderProcesses.length === 0) return;
+    observer.warn(`The data folder stays at format level ${report.from}. ${describeOlderProcesses(report)}`);
+  } catch (error) {
+    if (hasCode(error, "format_too_new")) {
+      await bucketlog.close();
+      throw error;
+    }
+    observer.warn(`Raising the data folder's format level failed: ${messageOf(error)}`);
+  }
 }

@@ -3,8 +3,10 @@ import { sum } from "../../src/base/sizes.ts";
 import { createBucketlog } from "../../src/bucketlog.ts";
 import { MemoryMetadataStore } from "../../src/storage/adapters/memory-metadata.ts";
 import { MemoryObjectStore } from "../../src/storage/adapters/memory-objects.ts";
+import { NEWEST_LEVEL } from "../../src/storage/cluster-format.ts";
 import { sizeOf } from "../../src/storage/object-store.ts";
 import { StorageError } from "../../src/storage/storage-error.ts";
+import { setLevel } from "../../test/support/levels.js";
 
 /** p50 and p99, in milliseconds. */
 const LATENCY = { put: [65, 200], get: [26, 100], delete: [30, 100], write: [7, 20], read: [4, 12] };
@@ -35,6 +37,7 @@ export class Cloud {
 
   constructor(runtime) {
     this.runtime = runtime;
+    setLevel(this.metadata, NEWEST_LEVEL);
   }
 
   process(options, bill) {

@@ -5,6 +5,7 @@ import { MIB } from "./sizes.ts";
 
 /** The frame round everything that Bucketlog stores. docs/format.md gives the layout. */
 export interface Envelope<Header> {
+  version: number;
   header: Header;
   payload: Buffer;
 }
@@ -32,7 +33,8 @@ const KIND_CODES = {
 export type EnvelopeKind = keyof typeof KIND_CODES;
 
 const MAGIC = 0x424c4f47; // "BLOG"
-const FORMAT_VERSION = 1;
+/** The layout is the same in both. Version 2 marks what a release that knows only version 1 must not read. */
+const NEWEST_VERSION = 2;
 const FLAG_DEFLATED = 1;
 const AT = { checksum: 4, version: 8, kind: 9, flags: 10, headerLength: 12, payloadLength: 16 } as const;
 const PREFIX_BYTES = 20;
@@ -50,13 +52,13 @@ const MAX_HEADER_BYTES = 256 * MIB;
 
 export const NO_BYTES: Buffer = Buffer.alloc(0);
 
-export function wrap(kind: EnvelopeKind, header: unknown, payload: Buffer = NO_BYTES): Buffer {
+export function wrap(kind: EnvelopeKind, header: unknown, payload: Buffer = NO_BYTES, version = 1): Buffer {
   const json = Buffer.from(JSON.stringify(header));
   const deflated = json.length >= DEFLATE_FROM_BYTES || (kind === "entry" && payload.length > 0);
   const headerBytes = deflated ? deflateRawSync(json, { level: 1, ...zlibOptionsFor(json.length) }) : json;
   const bytes = Buffer.concat([Buffer.alloc(PREFIX_BYTES), headerBytes, payload]);
   bytes.writeUInt32BE(MAGIC, 0);
-  bytes[AT.version] = FORMAT_VERSION;
+  bytes[AT.version] = version;
   bytes[AT.kind] = KIND_CODES[kind];
   bytes[AT.flags] = deflated ? FLAG_DEFLATED : 0;
   bytes.writeUInt32BE(headerBytes.length, AT.headerLength);
@@ -81,7 +83,7 @@ export function unwrap<Header>(kind: EnvelopeKind, bytes: Buffer, what: string):
     throw damaged(what, "its checksum does not match");
   }
   const version = bytes.readUInt8(AT.version);
-  if (version > FORMAT_VERSION) throw tooNew(what, `format version ${version}`, FORMAT_VERSION);
+  if (version > NEWEST_VERSION) throw tooNew(what, `format version ${version}`, NEWEST_VERSION);
   if (bytes[AT.kind] !== KIND_CODES[kind]) throw damaged(what, `it does not hold the ${kind} that belongs there`);
 
   const headerEnd = PREFIX_BYTES + bytes.readUInt32BE(AT.headerLength);
@@ -90,7 +92,7 @@ export function unwrap<Header>(kind: EnvelopeKind, bytes: Buffer, what: string):
   const json = deflated
     ? inflateRawSync(stored, { maxOutputLength: MAX_HEADER_BYTES, ...zlibOptionsFor(4 * stored.length) })
     : stored;
-  return { header: JSON.parse(json.toString()) as Header, payload: bytes.subarray(headerEnd, sizeBytes) };
+  return { version, header: JSON.parse(json.toString()) as Header, payload: bytes.subarray(headerEnd, sizeBytes) };
 }
 
 /** zlib's own buffers and tables take longer to set up than a small header takes to code. */

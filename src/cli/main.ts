@@ -13,6 +13,7 @@ import { addQueues } from "./commands/queues.ts";
 import { addSearch } from "./commands/search.ts";
 import { addServe } from "./commands/serve.ts";
 import { addTopics } from "./commands/topics.ts";
+import { addUpgrade } from "./commands/upgrade.ts";
 import { addVerify } from "./commands/verify.ts";
 import { EXIT, exitCodeOf } from "./exit.ts";
 import { readSwitchVariables } from "./flags.ts";
@@ -45,6 +46,7 @@ addQueues(program);
 addKeys(program);
 addCluster(program);
 addMaintain(program);
+addUpgrade(program);
 addVerify(program);
 addDump(program);
 

@@ -1,5 +1,5 @@
-import { existsSync } from "node:fs";
 import type { Command } from "commander";
+import { existsSync } from "node:fs";
 import { quote } from "../base/text.ts";
 import type { OpenBucketlog, StorageConfig } from "../open.ts";
 import { CommandFailed, EXIT } from "./exit.ts";
@@ -44,6 +44,7 @@ export function storageOf(flags: StorageFlags): StorageConfig {
 export async function usingStorage<Result>(
   flags: StorageFlags,
   use: (bucketlog: OpenBucketlog) => Promise<Result>,
+  { keepLevel = false } = {},
 ): Promise<Result> {
   const storage = storageOf(flags);
   if ("dataDir" in storage && !flags.createStorage && !existsSync(storage.dataDir)) {
@@ -52,7 +53,7 @@ export async function usingStorage<Result>(
     );
   }
   const [{ openBucketlog }, { standardLog }] = await Promise.all([import("../open.ts"), import("./log.ts")]);
-  const bucketlog = await openBucketlog(storage, standardLog());
+  const bucketlog = await openBucketlog(storage, standardLog(), { keepLevel });
   try {
     return await use(bucketlog);
   } finally {

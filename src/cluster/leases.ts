@@ -1,5 +1,6 @@
 import { messageOf } from "../base/errors.ts";
 import { isRecent } from "../base/runtime.ts";
+import { NEWEST_LEVEL } from "../storage/cluster-format.ts";
 import type { Context } from "../storage/context.ts";
 import { Documents, jsonCodec } from "../storage/documents.ts";
 
@@ -27,6 +28,12 @@ export interface Holder {
 export interface Lease extends Holder {
   renewedAtMs: number;
   lengthMs: number;
+  /** The highest format level that its holder knows. It is absent for level 1. */
+  level?: number;
+}
+
+export function levelOf(lease: Lease): number {
+  return lease.level ?? 1;
 }
 
 /** One item for each live process. A lease decides only who does the work: nothing's safety rests on one. */
@@ -43,7 +50,12 @@ export class Leases {
   }
 
   async renew(holder: Holder): Promise<void> {
-    const lease = { ...holder, renewedAtMs: this.context.runtime.nowMs(), lengthMs: this.lengthMs };
+    const lease = {
+      ...holder,
+      renewedAtMs: this.context.runtime.nowMs(),
+      lengthMs: this.lengthMs,
+      level: NEWEST_LEVEL,
+    };
     await this.stored.update(holder.id, (current) => (current?.renewedAtMs === lease.renewedAtMs ? current : lease));
   }
 

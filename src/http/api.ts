@@ -50,6 +50,8 @@ interface Input<Params, Query, Body> {
   query: Query;
   body: Body;
   bodyBytes: number;
+  /** When the request reached this process, by its own clock. */
+  arrivalMs: number;
   grants: Grants;
   context: ApiContext;
 }
@@ -97,12 +99,13 @@ export class Api {
         spec.operationId,
         typeof needs === "string" ? undefined : context.req.param(needs[1])?.slice(0, MAX_LOGGED_NAME),
       );
+      const arrivalMs = context.get("arrivalMs") as number;
       let grants = checked((context.get("grants") as Grants | undefined) ?? NO_GRANTS);
 
       const params = validate(spec.params ?? NO_FIELDS, context.req.param(), "path") as z.output<Params>;
       const query = validate(spec.query ?? NO_FIELDS, readQuery(context), "query") as z.output<Query>;
       if (!spec.body)
-        return handle({ params, query, body: undefined as z.output<Body>, bodyBytes: 0, grants, context });
+        return handle({ params, query, body: undefined as z.output<Body>, bodyBytes: 0, arrivalMs, grants, context });
 
       const reader = new BodyReader(this.bodyBudget);
       let lines: number[] | undefined;
@@ -114,7 +117,7 @@ export class Api {
         const parsed = parseBody(bytes, context.req.header("content-type"), spec.record !== undefined);
         lines = parsed.lines;
         const body = validate(spec.body, parsed.value, "body");
-        return await handle({ params, query, body, bodyBytes: bytes.length, grants, context });
+        return await handle({ params, query, body, bodyBytes: bytes.length, arrivalMs, grants, context });
       } catch (error) {
         throw lines ? withLineNumber(error, lines) : error;
       } finally {

@@ -1,6 +1,6 @@
-import { setMaxListeners } from "node:events";
 import { OpenAPIHono } from "@hono/zod-openapi";
 import { cors } from "hono/cors";
+import { setMaxListeners } from "node:events";
 import type { Keyless } from "../auth/keys.ts";
 import { BucketlogError } from "../base/errors.ts";
 import { quote } from "../base/text.ts";
@@ -19,6 +19,7 @@ import { fetchRoutes } from "./routes/fetch.ts";
 import { groupRoutes } from "./routes/groups.ts";
 import { keyRoutes } from "./routes/keys.ts";
 import { messageRoutes } from "./routes/messages.ts";
+import { pollRoute } from "./routes/poll.ts";
 import { produceRoutes } from "./routes/produce.ts";
 import { queueRoutes } from "./routes/queues.ts";
 import { searchRoute } from "./routes/search.ts";
@@ -53,6 +54,10 @@ export function createApp(bucketlog: Bucketlog, options: AppOptions = {}): OpenA
     const detail = `There is no route ${quote(context.req.path)}. GET /openapi.json lists them.`;
     return respondWith(new BucketlogError("not_found", detail), context);
   });
+  app.use((context: ApiContext, next) => {
+    context.set("arrivalMs", bucketlog.context.runtime.nowMs());
+    return next();
+  });
   app.use(reporting(bucketlog.context));
   const { keyless = "loopback", corsOrigins = [], platform = {} } = options;
   if (corsOrigins.length > 0) {
@@ -78,6 +83,7 @@ export function createApp(bucketlog: Bucketlog, options: AppOptions = {}): OpenA
   fetchRoutes(api);
   tailRoute(api);
   searchRoute(api);
+  pollRoute(api);
   consumeRoutes(api);
   groupRoutes(api);
   queueRoutes(api);

@@ -18,7 +18,7 @@ const MAX_DOUBT_MS = 20_000;
 const MAX_GAP_ROUNDS = 40;
 const PARALLEL_FILLS = 16;
 
-export type Draft<Command> = Pick<EntryHeader<Command>, "commands" | "level"> & { payload: Buffer };
+export type Draft<Command> = Pick<EntryHeader<Command>, "commands"> & { payload: Buffer };
 
 /** Gets one entry into the journal, and learns its outcomes. The caller starts no other until this one has ended. */
 export class Committer<State, Command, Outcome> {
@@ -39,15 +39,15 @@ export class Committer<State, Command, Outcome> {
     const { runtime } = this.context;
     const { view } = this;
     const id = runtime.newId();
+    const neededLevel = draft.commands.reduce((level, [command]) => Math.max(level, this.machine.levelOf(command)), 1);
     for (let tried = 0; tried < MAX_NUMBERS_TRIED; tried++) {
       const chosen = await this.numbering.next();
       // A reader in this process may have moved the view on since the choice was made.
       const number = Math.max(chosen, view.position + 1);
       const finalOutcome = this.machine.finalOutcome(view.state);
       if (finalOutcome !== undefined) return { outcomes: draft.commands.map(() => finalOutcome) };
-      this.requireLevelFor(draft.commands);
-
-      const header = { id, number, seen: view.position, timeMs: runtime.nowMs(), ...draft };
+      const raise = neededLevel > view.level && { level: neededLevel };
+      const header = { id, number, seen: view.position, timeMs: runtime.nowMs(), ...raise, ...draft };
       const outcomes = await this.tryAt({ header, payload });
       if (outcomes) return { number, outcomes };
       this.numbering.noteLoss();
@@ -141,16 +141,6 @@ export class Committer<State, Command, Outcome> {
       waitedMs += Math.abs(runtime.nowMs() - startedMs);
     }
     if (!settled()) throw new Error("The entries before it could not be completed.");
-  }
-
-  private requireLevelFor(commands: Draft<Command>["commands"]): void {
-    const needed = Math.max(1, ...commands.map(([command]) => this.machine.levelOf(command)));
-    if (needed <= this.view.level) return;
-    throw new BucketlogError(
-      "invalid_request",
-      `This needs format level ${needed}, and journal ${this.store.id} is at ${this.view.level}. ` +
-        "Raise its level once every process has been upgraded.",
-    );
   }
 }
 

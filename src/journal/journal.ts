@@ -3,6 +3,7 @@ import { countThatFit } from "../base/collections.ts";
 import { NO_BYTES } from "../base/envelope.ts";
 import { BucketlogError, required } from "../base/errors.ts";
 import { isRecent } from "../base/runtime.ts";
+import { needsUpgrade } from "../storage/cluster-format.ts";
 import type { Context } from "../storage/context.ts";
 import { Checkpointer } from "./checkpointer.ts";
 import { Committer, type Draft } from "./committer.ts";
@@ -98,14 +99,10 @@ export class Journal<State, Command, Outcome> {
    * applied or may yet be; after any other error it never will be.
    */
   async append(command: Command, payload = NO_BYTES): Promise<Outcome> {
+    const [needed, allowed] = [this.machine.levelOf(command), this.context.format.level];
+    if (needed > allowed) throw needsUpgrade("This request", needed, allowed);
     const [outcome] = await this.enqueue({ commands: [[command, payload.length]], payload });
     return required(outcome, "a command's outcome");
-  }
-
-  /** From this entry on, processes that do not know the level stop using the journal. */
-  async raiseLevel(level: number): Promise<void> {
-    this.store.requireLevel(level);
-    await this.enqueue({ commands: [], level, payload: NO_BYTES });
   }
 
   /**
@@ -188,13 +185,13 @@ export class Journal<State, Command, Outcome> {
     this.writing = false;
   }
 
-  /** What raises the level, or may be refused for its level, goes alone. */
   private countToGather(): number {
     if (this.queue.length === 1) return 1;
-    return countThatFit(this.queue, MAX_GATHERED_BYTES, ({ draft }) => {
-      const alone = draft.level ?? draft.commands.some(([command]) => this.machine.levelOf(command) > this.view.level);
-      return alone ? Infinity : JSON.stringify(draft.commands).length + draft.payload.length;
-    });
+    return countThatFit(
+      this.queue,
+      MAX_GATHERED_BYTES,
+      ({ draft }) => JSON.stringify(draft.commands).length + draft.payload.length,
+    );
   }
 }
 

@@ -12,8 +12,10 @@ export interface Origin {
 export interface Machine<State, Command, Outcome> {
   /** The highest format level that this release understands. Every journal starts at level 1. */
   level: number;
-  /** The level that introduced the command. */
+  /** The level that introduced the command, or a field that it has. The entry that first uses a level raises the journal to it. */
   levelOf(command: Command): number;
+  /** Called when an entry raises the journal's level, before that entry's commands apply. */
+  onLevelRaised?(state: State): void;
   initial(): State;
   /**
    * Changes `state` in place and says what came of the command. It depends on its arguments alone, never throws, and

@@ -217,8 +217,8 @@ export class JournalView<State, Command, Outcome> {
     const { id: entryId, number: entryNumber, timeMs } = header;
     const level = Math.max(this.level, header.level ?? 1);
     this.store.requireLevel(level);
+    if (level > this.level) this.machine.onLevelRaised?.(this.state);
     this.level = level;
-
     let payloadEnd = 0;
     const outcomes = header.commands.map(([command, payloadBytes]) => {
       const payloadPosition = payloadEnd;

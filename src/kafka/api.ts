@@ -8,6 +8,8 @@ import type { Login } from "./sasl/login.ts";
 /** What a handler knows beside its request. */
 export interface Call {
   version: number;
+  /** When the request reached this process, by its own clock. */
+  arrivalMs: number;
   clientId: string;
   clientHost: string;
   /** What the connection has said of itself. */

@@ -32,7 +32,7 @@ export class Connection {
 
   constructor(
     private readonly socket: Socket,
-    private readonly caller: Omit<Caller, "signal" | "letNextBegin" | "clientHost">,
+    private readonly caller: Omit<Caller, "signal" | "letNextBegin" | "clientHost" | "arrivalMs">,
     private readonly limits: ConnectionLimits,
   ) {
     setMaxListeners(0, this.ending.signal);
@@ -82,7 +82,13 @@ export class Connection {
   private begin(frame: Buffer, clientHost: string): void {
     const { login } = this.caller;
     const released = deferred<void>();
-    const caller = { ...this.caller, clientHost, signal: this.ending.signal, letNextBegin: () => released.resolve() };
+    const caller = {
+      ...this.caller,
+      clientHost,
+      arrivalMs: this.caller.bucketlog.context.runtime.nowMs(),
+      signal: this.ending.signal,
+      letNextBegin: () => released.resolve(),
+    };
     const answering = dispatch(frame, caller, () => (this.isAdmitted = true));
     const failed = (error: unknown): void => {
       this.report(error, clientHost);

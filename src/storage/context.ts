@@ -3,6 +3,7 @@ import type { ByteCache } from "../base/byte-cache.ts";
 import type { Meter } from "../base/meter.ts";
 import type { Observer } from "../base/observer.ts";
 import type { Runtime } from "../base/runtime.ts";
+import type { ClusterFormat } from "./cluster-format.ts";
 import type { Stores } from "./stores.ts";
 
 /** What every service stands on. The stores have deadlines and retries already. */
@@ -12,4 +13,5 @@ export interface Context extends Stores {
   background: Background;
   cache: ByteCache;
   meter: Meter;
+  format: ClusterFormat;
 }

@@ -1,12 +1,16 @@
 import { type EnvelopeKind, unwrap, wrap } from "../base/envelope.ts";
 import { BucketlogError, hasCode, messageOf } from "../base/errors.ts";
-import { backOff } from "../base/runtime.ts";
-import type { Context } from "./context.ts";
-import { describeItem, type Item, type ItemRange } from "./metadata-store.ts";
+import { backOff, type Runtime } from "../base/runtime.ts";
+import { describeItem, type Item, type ItemRange, type MetadataStore } from "./metadata-store.ts";
 import { itemPages } from "./paging.ts";
 import { mayHaveTakenEffect } from "./storage-error.ts";
 
 const MAX_UPDATE_ATTEMPTS = 10;
+
+export interface DocumentContext {
+  metadata: MetadataStore;
+  runtime: Runtime;
+}
 
 export interface Versioned<Value> {
   value: Value;
@@ -26,7 +30,7 @@ export function jsonCodec<Value>(kind: EnvelopeKind): Codec<Value> {
 /** A space of the metadata store whose items each hold one value, and are changed by compare and swap. */
 export class Documents<Value> {
   constructor(
-    private readonly context: Context,
+    private readonly context: DocumentContext,
     private readonly space: string,
     private readonly codec: Codec<Value>,
   ) {}

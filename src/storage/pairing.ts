@@ -23,6 +23,8 @@ export async function checkPairing(context: Context): Promise<void> {
   if (!pairing) {
     // The item is written before the mark, so if the mark is this table's, the item is there by now.
     const isTaken = (await objects.list(PREFIX)).objects.length > 0;
+    // Before the item, so that a cluster which is paired at level 1 is one that an older release began.
+    if (!isTaken) await context.format.beginAtNewest();
     pairing = await stored.update(
       NAME,
       (current) => current ?? (isTaken ? undefined : { id: runtime.newId(), marked: false }),

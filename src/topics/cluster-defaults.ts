@@ -1,8 +1,7 @@
-import { coalesce } from "../base/async.ts";
 import { required } from "../base/errors.ts";
 import { HOUR_MS, MINUTE_MS } from "../base/sizes.ts";
+import type { ClusterItem } from "../storage/cluster-format.ts";
 import type { Context } from "../storage/context.ts";
-import { Documents, jsonCodec } from "../storage/documents.ts";
 import { limit, type SettingType, wholeNumber } from "./setting-types.ts";
 import {
   changeConfig,
@@ -41,8 +40,6 @@ const TYPES = new Map<string, SettingType<unknown>>([
   ["num.partitions", wholeNumber(1, MAX_PARTITIONS)],
 ]);
 
-const ITEM_NAME = "defaults";
-
 export interface Defaults {
   /** Only what was given. */
   given: Config;
@@ -56,11 +53,10 @@ export interface Defaults {
 
 /** Settings for the whole cluster. They are kept in the table so that every process agrees on them. */
 export class ClusterDefaults {
-  readonly read = coalesce(async () => interpret((await this.stored.get(ITEM_NAME))?.value ?? {}));
-  private readonly stored: Documents<Config>;
+  constructor(private readonly context: Context) {}
 
-  constructor(context: Context) {
-    this.stored = new Documents(context, "cluster", jsonCodec("defaults"));
+  async read(): Promise<Defaults> {
+    return interpret(await this.context.format.read());
   }
 
   /** Throws as `change` would. */
@@ -69,15 +65,15 @@ export class ClusterDefaults {
   }
 
   async change(changes: ConfigChanges): Promise<Defaults> {
-    const given = await this.stored.update(ITEM_NAME, (current) => {
-      const next = changeConfig(current ?? {}, changes, TYPES);
-      return JSON.stringify(next) === JSON.stringify(current ?? {}) ? current : next;
+    const stored = await this.context.format.update((current) => {
+      const config = changeConfig(current.config, changes, TYPES);
+      return JSON.stringify(config) === JSON.stringify(current.config) ? current : { ...current, config };
     });
-    return interpret(given ?? {});
+    return interpret(stored);
   }
 }
 
-function interpret(given: Config): Defaults {
+function interpret({ config: given }: ClusterItem): Defaults {
   const forTopics: Config = {};
   for (const [name, setting] of Object.entries(TOPIC_SETTING_BY_NAME)) {
     if (given[name] !== undefined) forTopics[setting] = given[name];

@@ -2,6 +2,7 @@ import { describe, expect } from "vitest";
 import { deferred } from "../../src/base/async.ts";
 import { upTo } from "../../src/base/collections.ts";
 import { DAY_MS } from "../../src/base/sizes.ts";
+import { upgrade } from "../../src/cluster/upgrade.ts";
 import { Journal } from "../../src/journal/journal.ts";
 import { DEFAULT_JOURNAL_TUNING } from "../../src/journal/tuning.ts";
 import { failureOf, scenario, throttled, timeout } from "../support/world.js";
@@ -242,22 +243,28 @@ describe("contention", () => {
 });
 
 describe("format levels", () => {
-  scenario("a command waits for its level, and then an older process stops and says why", async (world) => {
-    const [older, newer] = [open(world), open(world, {}, 2)];
-    await older.append("a");
-    expect((await failureOf(newer.append("new"))).message).toMatch(/needs format level 2/);
-    await newer.raiseLevel(2);
-    await newer.append("new");
-    const stored = world.everything();
-    for (const use of [() => older.append("b"), () => older.catchUp(), () => older.tidy(), () => older.raiseLevel(2)]) {
-      expect((await failureOf(use())).code).toBe("format_too_new");
-    }
-    expect(world.everything()).toEqual(stored);
+  scenario(
+    "a command waits for the cluster's level, and then an older process stops and says why",
+    async (world) => {
+      const [older, newer] = [open(world), open(world, {}, 2)];
+      await older.append("a");
+      expect((await failureOf(newer.append("new"))).message).toMatch(/needs format level 2.*bucketlog upgrade/);
+      await upgrade(newer.process);
+      await newer.append("b");
+      expect(await older.read()).toEqual(["a", "b"]);
+      await newer.append("new");
+      const stored = world.everything();
+      for (const use of [() => older.append("b"), () => older.catchUp(), () => older.tidy()]) {
+        expect((await failureOf(use())).code).toBe("format_too_new");
+      }
+      expect(world.everything()).toEqual(stored);
 
-    await trimAll(world, newer);
-    expect((await failureOf(open(world).append("b"))).message).toMatch(/format level 2.*Upgrade/);
-    expect(await open(world, {}, 2).append("new again")).toBe(2);
-  });
+      await trimAll(world, newer);
+      expect((await failureOf(open(world).append("b"))).message).toMatch(/format level 2.*Upgrade/);
+      expect(await open(world, {}, 2).append("c")).toBe(3);
+    },
+    { level: 1 },
+  );
 });
 
 describe("damage", () => {

@@ -1,5 +1,5 @@
 import { expect } from "vitest";
-import { failureOf, fetchPage, produce, readValues, scenario, throttled, timeout } from "../support/world.js";
+import { failureOf, fetchPage, produce, readValues, scenario, throttled, timeout, World } from "../support/world.js";
 
 scenario("of several processes that create one name, one wins", async (world) => {
   const results = await Promise.allSettled(
@@ -64,7 +64,7 @@ scenario("producing creates a topic only where that is allowed, and only for a g
   const creating = world.process({ autoCreateTopics: true });
   expect((await failureOf(produce(world.process(), "t", ["a"]))).code).toBe("topic_not_found");
   expect((await failureOf(produce(creating, "t", [{ value: "a", partition: 3 }]))).code).toBe("invalid_request");
-  expect(world.everything()).toHaveLength(0);
+  expect(world.everything()).toEqual(new World(world.runtime).everything());
   await Promise.all([produce(creating, "t", ["a"]), produce(world.process({ autoCreateTopics: true }), "t", ["b"])]);
   expect((await readValues(creating, "t")).sort()).toEqual(["a", "b"]);
 });

@@ -5,6 +5,8 @@ import { joinCluster } from "../../src/cluster/member.ts";
 import { Round } from "../../src/cluster/round.ts";
 import { MemoryMetadataStore } from "../../src/storage/adapters/memory-metadata.ts";
 import { MemoryObjectStore } from "../../src/storage/adapters/memory-objects.ts";
+import { NEWEST_LEVEL } from "../../src/storage/cluster-format.ts";
+import { setLevel } from "../support/levels.js";
 import { perform } from "./operations.js";
 import { Process } from "./process.js";
 
@@ -34,6 +36,7 @@ export class Cluster {
 
   constructor(time, dice, plan, log) {
     Object.assign(this, { time, dice, plan, log });
+    setLevel(this.stores.metadata, NEWEST_LEVEL);
   }
 
   nowMs() {

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
+import { checksum } from "../../src/base/checksum.ts";
 import { upTo } from "../../src/base/collections.ts";
 import { unwrap, wrap } from "../../src/base/envelope.ts";
-import { checksum } from "../../src/base/checksum.ts";
 import { awsError } from "../../src/storage/adapters/aws-errors.ts";
 import { failureOf, scenario, throttled, timeout } from "../support/world.js";
 
@@ -53,7 +53,7 @@ test.each([
 test("an envelope notices every flipped bit and every cut", () => {
   for (const header of [{ small: 1 }, { deflated: "x".repeat(2000) }]) {
     const bytes = wrap("entry", header, Buffer.from("payload"));
-    expect(unwrap("entry", bytes, "It")).toEqual({ header, payload: Buffer.from("payload") });
+    expect(unwrap("entry", bytes, "It")).toEqual({ version: 1, header, payload: Buffer.from("payload") });
     for (let bit = 0; bit < 8 * bytes.length; bit++) {
       const flipped = Buffer.from(bytes);
       flipped[bit >> 3] ^= 1 << (bit & 7);
@@ -65,7 +65,7 @@ test("an envelope notices every flipped bit and every cut", () => {
 
 test("an envelope of a later format version is refused, and not called damaged", () => {
   const bytes = wrap("root", {});
-  bytes[8] = 2;
+  bytes[8] = 3;
   bytes.writeUInt32BE(checksum(bytes.subarray(8)), 4);
-  expect(() => unwrap("root", bytes, "It")).toThrow(/format version 2.*Upgrade/);
+  expect(() => unwrap("root", bytes, "It")).toThrow(/format version 3.*Upgrade/);
 });

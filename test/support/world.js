@@ -2,7 +2,9 @@ import { test } from "vitest";
 import { createBucketlog } from "../../src/bucketlog.ts";
 import { MemoryMetadataStore } from "../../src/storage/adapters/memory-metadata.ts";
 import { MemoryObjectStore } from "../../src/storage/adapters/memory-objects.ts";
+import { NEWEST_LEVEL } from "../../src/storage/cluster-format.ts";
 import { StorageError } from "../../src/storage/storage-error.ts";
+import { setLevel } from "./levels.js";
 import { VirtualTime } from "./virtual-time.js";
 
 export const timeout = () => new StorageError("in_doubt", "The request timed out.");
@@ -15,7 +17,9 @@ export class World {
   warnings = [];
   paths = {};
 
-  constructor(runtime, latencyMs = () => 0) {
+  /** It begins at the newest format level, as a new cluster does, unless another is given. */
+  constructor(runtime, latencyMs = () => 0, level = NEWEST_LEVEL) {
+    setLevel(this.metadata, level);
     this.runtime = runtime;
     this.latencyMs = latencyMs;
   }
@@ -78,10 +82,10 @@ export class World {
 }
 
 /** A test in virtual time. */
-export function scenario(name, body, { latencyMs, seed } = {}) {
+export function scenario(name, body, { latencyMs, seed, level } = {}) {
   test(name, () => {
     const time = new VirtualTime(seed);
-    return time.run(() => body(new World(time, latencyMs && ((call) => latencyMs(time, call))), time));
+    return time.run(() => body(new World(time, latencyMs && ((call) => latencyMs(time, call)), level), time));
   });
 }
 

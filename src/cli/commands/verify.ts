@@ -17,12 +17,16 @@ async function verify(topic: string | undefined, flags: StorageFlags & { json?: 
   const { Verifier } = await import("../../log/inspect/verifier.ts");
   // The exit code must tell of damage even if nobody reads the list.
   carryOnWithoutOutput();
-  const report = await usingStorage(flags, async (bucketlog) => {
-    const verifier = new Verifier(bucketlog);
-    const progress = (): string =>
-      `${counted(verifier.report.topics, "topic")}, ${megabytes(verifier.report.bytes)} checked`;
-    return withProgress(progress, () => verifier.run(topic));
-  });
+  const report = await usingStorage(
+    flags,
+    async (bucketlog) => {
+      const verifier = new Verifier(bucketlog);
+      const progress = (): string =>
+        `${counted(verifier.report.topics, "topic")}, ${megabytes(verifier.report.bytes)} checked`;
+      return withProgress(progress, () => verifier.run(topic));
+    },
+    { keepLevel: true },
+  );
   const { topics, segments, records, bytes, problems } = report;
   if (topic !== undefined && topics + problems.length === 0) throw topicNotFound(topic);
   const checked = `Checked ${counted(topics, "topic")}, ${counted(segments, "segment")} and ${counted(records, "record")} (${megabytes(bytes)})`;

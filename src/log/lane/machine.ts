@@ -11,6 +11,8 @@ const CLOSED: LaneOutcome = { kind: "closed" };
 export const laneMachine: Machine<LaneState, LaneCommand, LaneOutcome> = {
   level: 1,
   levelOf: () => 1,
+  /** A process of an older release may be preparing a swap, which must then fail. */
+  onLevelRaised: (state) => void state.revision++,
   initial: emptyLane,
   snapshot: snapshotLane,
   restore: restoreLane,

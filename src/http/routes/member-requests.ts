@@ -1,0 +1,27 @@
+import { z } from "@hono/zod-openapi";
+import type { Grants } from "../../auth/permissions.ts";
+import { MAX_GROUP_PARTITIONS } from "../../groups/commands.ts";
+import { type TopicCheck } from "../../groups/consumers.ts";
+import { keyOf, type TopicPartition } from "../../groups/state.ts";
+import { groupParams } from "../schemas.ts";
+
+export const cursor = z.string().min(1).openapi({ description: "From the member's last poll." });
+
+/** A partition that is named twice would have one of its mentions ignored. */
+export const perPartition = <Schema extends z.ZodType<TopicPartition>>(schema: Schema) =>
+  z
+    .array(schema)
+    .max(MAX_GROUP_PARTITIONS)
+    .refine((all) => new Set(all.map(keyOf)).size === all.length, "it names a partition more than once.");
+
+export const memberRoute = (action: string) => ({
+  method: "post" as const,
+  path: `/v1/groups/{group}/${action}`,
+  operationId: action,
+  needs: ["read", "group"] as const,
+  params: groupParams,
+});
+
+export function readerOf(grants: Grants): TopicCheck {
+  return (topic) => grants.require("read", "topic", topic);
+}

@@ -1,0 +1,86 @@
+import { coalesce } from "../base/async.ts";
+import { NO_BYTES, tooNew, unwrap, wrap } from "../base/envelope.ts";
+import { BucketlogError } from "../base/errors.ts";
+import { isRecent } from "../base/runtime.ts";
+import { SECOND_MS } from "../base/sizes.ts";
+import { Documents, type Codec, type DocumentContext } from "./documents.ts";
+
+/** The highest format level that this release knows. docs/format.md says what each level adds. */
+export const NEWEST_LEVEL = 2;
+
+const ITEM_NAME = "defaults";
+/** An upgrade reaches a process that reads no topic within this time. */
+const LEVEL_CACHE_MS = 5 * SECOND_MS;
+
+/** The cluster's format level and its default settings. They share an item, which is read with every topic. */
+export interface ClusterItem {
+  level: number;
+  /** When the cluster left level 1. It is 0 for a cluster that never was at that level, or still is. */
+  leftLevel1AtMs: number;
+  config: Record<string, string>;
+}
+
+/** A cluster without the item is at level 1. */
+export const FIRST_CLUSTER_ITEM: ClusterItem = { level: 1, leftLevel1AtMs: 0, config: {} };
+
+/** Above level 1 the envelope has version 2, at which a process that knows only level 1 stops. */
+const clusterItemCodec: Codec<ClusterItem> = {
+  encode: (item) => (item.level === 1 ? wrap("defaults", item.config) : wrap("defaults", item, NO_BYTES, 2)),
+  decode(bytes, what) {
+    const { header, version } = unwrap("defaults", bytes, what);
+    if (version === 1) return { ...FIRST_CLUSTER_ITEM, config: header as ClusterItem["config"] };
+    const item = header as ClusterItem;
+    if (item.level > NEWEST_LEVEL) throw tooNew("The cluster", `format level ${item.level}`, NEWEST_LEVEL);
+    return item;
+  },
+};
+
+/** The highest format level that any process may write. It only rises, so an old value is always safe to act on. */
+export class ClusterFormat {
+  /** As last read. */
+  level = 1;
+  readonly stored: Documents<ClusterItem>;
+  private readAtMs = -Infinity;
+
+  readonly read = coalesce(async () => {
+    const readAtMs = this.context.runtime.nowMs();
+    const item = (await this.stored.get(ITEM_NAME))?.value ?? FIRST_CLUSTER_ITEM;
+    this.level = Math.max(this.level, item.level);
+    this.readAtMs = readAtMs;
+    return item;
+  });
+
+  constructor(private readonly context: DocumentContext) {
+    this.stored = new Documents(context, "cluster", clusterItemCodec);
+  }
+
+  /** Whether commands of this level may be written. It reads only while the answer was no. */
+  async allows(level: number): Promise<boolean> {
+    if (this.level < level && !isRecent(this.context.runtime, this.readAtMs, LEVEL_CACHE_MS)) await this.read();
+    return this.level >= level;
+  }
+
+  /** `change` returns its argument to write nothing. */
+  async update(change: (current: ClusterItem) => ClusterItem): Promise<ClusterItem> {
+    const stored = await this.stored.update(ITEM_NAME, (current) => {
+      const next = change(current ?? FIRST_CLUSTER_ITEM);
+      return next === FIRST_CLUSTER_ITEM ? current : next;
+    });
+    this.level = Math.max(this.level, stored?.level ?? 1);
+    return stored ?? FIRST_CLUSTER_ITEM;
+  }
+
+  /** For stores that hold nothing yet. */
+  async beginAtNewest(): Promise<void> {
+    await this.update((current) => (current === FIRST_CLUSTER_ITEM ? { ...current, level: NEWEST_LEVEL } : current));
+  }
+}
+
+/** `feature` is the subject of a sentence. */
+export function needsUpgrade(feature: string, needed: number, current: number): BucketlogError {
+  return new BucketlogError(
+    "invalid_request",
+    `${feature} needs format level ${needed}, and the cluster is at level ${current}. ` +
+      'Once every process runs this release, run "bucketlog upgrade".',
+  );
+}
