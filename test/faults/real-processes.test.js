@@ -14,13 +14,14 @@ import { topicKinds } from "../history/topics.js";
 import { Clients } from "../history/workloads.js";
 import { apiAt } from "../support/api.js";
 import { newAwsStorage } from "../support/aws-services.js";
+import { byLength } from "../support/length.js";
 import { launch, run, startServer, stopAll } from "../support/program.js";
 import { seededRandom } from "../support/virtual-time.js";
 import { until } from "../support/wait.js";
 import { HttpCluster } from "./http-cluster.js";
 import { faultyNetwork, NETWORK_FAULTS } from "./network.js";
 
-const STORM_MS = 1000 * Number(process.env.FAULT_SECONDS ?? 60);
+const STORM_MS = 1000 * Number(process.env.FAULT_SECONDS ?? byLength({ short: 40, long: 300 }));
 /** It chooses the faults and the requests. Real timing does the rest, so a run cannot be replayed exactly. */
 const SEED = Number(process.env.TEST_SEED ?? 1);
 const LONG_WINDOW = { count: 100_000, ms: DAY_MS };

@@ -17,6 +17,7 @@ import { promisify } from "node:util";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { apiAt } from "../support/api.js";
 import { startAwsServices } from "../support/aws-services.js";
+import { byLength } from "../support/length.js";
 import { freePort, until } from "../support/wait.js";
 
 const ROOT = join(import.meta.dirname, "../..");
@@ -105,14 +106,18 @@ test("the README's commands for AWS work, as far as they can without it", async 
   expect((await apiAt(url).post("/v1/topics", { name: "t" })).status).toBe(201);
 });
 
-test.each([
-  ["a tarball", async () => `npm install ${join(CLONE, (await shell("npm pack --silent", CLONE)).trim())}`],
-  ["a git URL", () => blockWith("npm install git+").replace("/path/to/bucketlog", CLONE)],
-])("installed from %s, the program, the client, the test server and the construct work", async (way, command) => {
+const INSTALL_COMMANDS = {
+  "a tarball": async () => `npm install ${join(CLONE, (await shell("npm pack --silent", CLONE)).trim())}`,
+  "a git URL": () => blockWith("npm install git+").replace("/path/to/bucketlog", CLONE),
+};
+// To install from git, npm builds and packs the same tarball.
+const WAYS = byLength({ short: ["a git URL"], long: Object.keys(INSTALL_COMMANDS) });
+
+test.each(WAYS)("installed from %s, the program, the client, the test server and the construct work", async (way) => {
   const project = join(HOME, way.replaceAll(" ", "-"));
   cpSync(join(import.meta.dirname, "user"), project, { recursive: true });
   writeFileSync(join(project, "package.json"), '{ "type": "module", "private": true }');
-  await shell(await command(), project);
+  await shell(await INSTALL_COMMANDS[way](), project);
   expect(
     readdirSync(join(project, "node_modules")).filter((name) => /cdk|constructs|esbuild|preact/.test(name)),
   ).toEqual([]);

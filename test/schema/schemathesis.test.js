@@ -6,6 +6,7 @@ import { fillShop } from "../browser/shop.js";
 import { allow } from "../suites/access.js";
 import { apiAt } from "../support/api.js";
 import { scratchFolder } from "../support/folders.js";
+import { byLength } from "../support/length.js";
 import { startServer, stopAll } from "../support/program.js";
 
 const PROGRAM = join(import.meta.dirname, "../../.tools/schemathesis/bin/schemathesis");
@@ -16,7 +17,7 @@ const CHECKS = [
   "response_headers_conformance",
   "response_schema_conformance",
 ];
-const EXAMPLES = process.env.SCHEMA_EXAMPLES ?? "25";
+const EXAMPLES = process.env.SCHEMA_EXAMPLES ?? byLength({ short: "10", long: "50" });
 
 afterEach(stopAll);
 

@@ -1,0 +1,38 @@
+// npm run test:long -- [PART...]     Runs the named parts, or all of them, one after another. --list names them.
+import { spawnSync } from "node:child_process";
+
+/**
+ * Each part is a shell command. It runs with TEST_LENGTH=long, so tests that choose their size with `byLength`
+ * (test/support/length.js) take the long one. `.ci/run` has a short form of every part.
+ */
+const PARTS = {
+  seeds: { about: "10,000 seeds of the simulator", command: "npm run simulate -- --seeds 10000" },
+  core: { about: "npm test, with more cases and larger workloads", command: "npm test" },
+  node24: { about: "all of npm test on Node 24", command: 'PATH="$PWD/.tools/node24/bin:$PATH" npm test' },
+  aws: { about: "the S3 and DynamoDB adapters, with larger workloads", command: "npm run test:aws" },
+  faults: { about: "five minutes of faults in real processes", command: "npm run test:faults" },
+  interop: { about: "every Kafka client with every codec, and franz-go's full load", command: "npm run test:interop" },
+  deploy: { about: "the whole HTTP suite on both kinds of function", command: "npm run test:deploy" },
+  package: { about: "the package installed from a tarball as well as from git", command: "npm run test:package" },
+  schema: { about: "schemathesis with more examples", command: "npm run test:schema" },
+};
+
+const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(PARTS);
+const unknown = names.filter((name) => !Object.hasOwn(PARTS, name));
+if (unknown.length > 0) {
+  const isListing = names.includes("--list");
+  if (!isListing) console.error(`There is no part named ${unknown.join(" or ")}. The parts are:`);
+  for (const [name, { about }] of Object.entries(PARTS)) console.log(`  ${name.padEnd(12)}${about}`);
+  process.exit(isListing ? 0 : 2);
+}
+
+const results = names.map((name) => {
+  console.log(`\n== ${name}: ${PARTS[name].about}`);
+  const beganMs = Date.now();
+  const env = { ...process.env, TEST_LENGTH: "long" };
+  const { status } = spawnSync(PARTS[name].command, { shell: true, stdio: "inherit", env });
+  return { name, hasPassed: status === 0, seconds: Math.round((Date.now() - beganMs) / 1000) };
+});
+for (const { name, hasPassed, seconds } of results)
+  console.log(`${name}: ${hasPassed ? "passed" : "FAILED"} after ${seconds} s`);
+process.exitCode = results.every(({ hasPassed }) => hasPassed) ? 0 : 1;
