@@ -32,10 +32,14 @@ export function floodFrame(topic, partitions, recordsPerBatch) {
 export async function openFlood(broker) {
   const socket = connect({ port: Number(broker.split(":")[1]), host: "127.0.0.1", noDelay: true });
   await once(socket, "connect");
-  const answers = framesOf(socket, () => Infinity, new ByteBudget(Infinity));
+  const answers = framesOf(
+    socket.map((bytes) => ({ bytes })),
+    () => Infinity,
+    new ByteBudget(Infinity),
+  );
   async function send(frame) {
     socket.write(frame);
-    const { value } = await answers.next();
+    const value = (await answers.next()).value.bytes;
     for (let at = 14 + value.readInt16BE(8); at < value.length - 4; at += ANSWER_BYTES_PER_PARTITION)
       assert.equal(value.readInt16BE(at + 4), 0);
   }

@@ -50,7 +50,7 @@ interface Input<Params, Query, Body> {
   query: Query;
   body: Body;
   bodyBytes: number;
-  /** When the request reached this process, by its own clock. */
+  /** When the request reached this machine, by its own clock. After a stall, it is when the stall began. */
   arrivalMs: number;
   grants: Grants;
   context: ApiContext;

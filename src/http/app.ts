@@ -26,6 +26,7 @@ import { searchRoute } from "./routes/search.ts";
 import { serviceRoutes } from "./routes/service.ts";
 import { tailRoute } from "./routes/tail.ts";
 import { topicRoutes } from "./routes/topics.ts";
+import type { ArrivalClock } from "../base/arrival-clock.ts";
 
 const PREFLIGHT_SECONDS = 600;
 
@@ -39,6 +40,8 @@ export interface AppOptions {
   /** The origins of pages that may call, or `*`. Without keys, only those that are named may. */
   corsOrigins?: readonly string[];
   platform?: Platform;
+  /** Without one, a request has arrived when the app first sees it. */
+  clock?: ArrivalClock;
   /** Gives the answer to `GET /metrics`. */
   scrape?: () => Promise<string>;
 }
@@ -55,7 +58,7 @@ export function createApp(bucketlog: Bucketlog, options: AppOptions = {}): OpenA
     return respondWith(new BucketlogError("not_found", detail), context);
   });
   app.use((context: ApiContext, next) => {
-    context.set("arrivalMs", bucketlog.context.runtime.nowMs());
+    context.set("arrivalMs", options.clock?.arrivalMs() ?? bucketlog.context.runtime.nowMs());
     return next();
   });
   app.use(reporting(bucketlog.context));

@@ -10,6 +10,7 @@ import { type AppOptions, createApp } from "./app.ts";
 import { isLoopback } from "./gate.ts";
 import { listenOn } from "./listening.ts";
 import { problemResponse, toProblem } from "./problems.ts";
+import { ArrivalClock } from "../base/arrival-clock.ts";
 
 const MAX_CONNECTIONS = 10_000;
 /** For a request to arrive whole. It does not limit the answer. */
@@ -19,7 +20,7 @@ const KEEP_ALIVE_MS = 65 * SECOND_MS;
 const DISCARD_MS = 10 * SECOND_MS;
 const DRAIN_MS = 20 * SECOND_MS;
 
-export interface ListenOptions extends Omit<AppOptions, "stopping"> {
+export interface ListenOptions extends Omit<AppOptions, "stopping" | "clock"> {
   host: string;
   port: number;
   /** Where the user chose the port, for an error to name. */
@@ -49,7 +50,9 @@ export async function listen(
   { host, port, portOption = "--port", ...options }: ListenOptions,
 ): Promise<HttpServer> {
   const stopping = new AbortController();
-  const app = createApp(bucketlog, { ...options, stopping: stopping.signal });
+  // A function is frozen between requests, and that is no stall: the request that thaws it is new.
+  const clock = options.platform?.freezesWhenIdle ? undefined : new ArrivalClock(bucketlog.context.runtime);
+  const app = createApp(bucketlog, { ...options, clock, stopping: stopping.signal });
   const handle = getRequestListener(app.fetch, {
     autoCleanupIncoming: false,
     errorHandler: (error) =>
@@ -72,7 +75,10 @@ export async function listen(
   );
   server.maxConnections = MAX_CONNECTIONS;
   return {
-    url: await listenOn(server, host, port, portOption),
+    url: await listenOn(server, host, port, portOption).catch((error: unknown) => {
+      clock?.stop();
+      throw error;
+    }),
     async close() {
       const closed = once(server.close(), "close");
       stopping.abort();
@@ -80,6 +86,7 @@ export async function listen(
       const deadline = setTimeout(() => server.closeAllConnections(), unanswered.size === 0 ? 0 : DRAIN_MS);
       await closed;
       clearTimeout(deadline);
+      clock?.stop();
     },
   };
 }

@@ -8,7 +8,7 @@ import type { Login } from "./sasl/login.ts";
 /** What a handler knows beside its request. */
 export interface Call {
   version: number;
-  /** When the request reached this process, by its own clock. */
+  /** When the request reached this machine, by its own clock. After a stall, it is when the stall began. */
   arrivalMs: number;
   clientId: string;
   clientHost: string;

@@ -8,6 +8,8 @@ import { MalformedFrame } from "./codec/bytes.ts";
 import { type Caller, dispatch } from "./dispatch.ts";
 import { KafkaError } from "./errors.ts";
 import { framesOf } from "./frames.ts";
+import type { ArrivalClock } from "../base/arrival-clock.ts";
+import { arrivalsOf, type Arrival } from "./arrivals.ts";
 
 /** Until a connection has shown that it may come in. */
 const STRANGER = { maxFrameBytes: 16 * KIB, timeMs: 30 * SECOND_MS };
@@ -20,6 +22,7 @@ export interface ConnectionLimits {
   idleMs: number;
   /** For frames, shared by all connections. */
   budget: ByteBudget;
+  clock: ArrivalClock;
 }
 
 /** One client. Its requests take effect in order and are answered in order, but several may wait for storage at once. */
@@ -52,9 +55,9 @@ export class Connection {
     try {
       this.isAdmitted = (await this.caller.login.grants()) !== undefined;
       const maxBytes = (): number => (this.isAdmitted ? limits.maxFrameBytes : STRANGER.maxFrameBytes);
-      for await (const frame of framesOf(socket.iterator({ destroyOnReturn: false }), maxBytes, limits.budget)) {
+      for await (const frame of framesOf(arrivalsOf(socket, limits.clock), maxBytes, limits.budget)) {
         await this.waitForRoom();
-        if (this.ending.signal.aborted) limits.budget.giveBack(frame.length);
+        if (this.ending.signal.aborted) limits.budget.giveBack(frame.bytes.length);
         else this.begin(frame, clientHost);
         // The limit on the next frame depends on how this one ends.
         if (!this.isAdmitted) await this.turn;
@@ -79,13 +82,13 @@ export class Connection {
       await this.underWay[0]?.answered;
   }
 
-  private begin(frame: Buffer, clientHost: string): void {
+  private begin({ bytes: frame, arrivalMs }: Arrival, clientHost: string): void {
     const { login } = this.caller;
     const released = deferred<void>();
     const caller = {
       ...this.caller,
       clientHost,
-      arrivalMs: this.caller.bucketlog.context.runtime.nowMs(),
+      arrivalMs,
       signal: this.ending.signal,
       letNextBegin: () => released.resolve(),
     };

@@ -1,20 +1,22 @@
 import type { ByteBudget } from "../base/byte-budget.ts";
+import type { Arrival } from "./arrivals.ts";
 import { MalformedFrame } from "./codec/bytes.ts";
 
 const SIZE_BYTES = 4;
 
 /**
  * Cuts a stream into frames, each without its size. Bytes count against the budget as they arrive, so announcing a large
- * frame holds nothing. Whoever is given a frame gives its length back.
+ * frame holds nothing. Whoever is given a frame gives its length back. A frame arrived when its first byte did.
  */
 export async function* framesOf(
-  chunks: AsyncIterable<Buffer>,
+  chunks: AsyncIterable<Arrival>,
   maxBytes: () => number,
   budget: ByteBudget,
-): AsyncGenerator<Buffer> {
+): AsyncGenerator<Arrival> {
   let held: Buffer[] = [];
   let heldBytes = 0;
   let frameBytes: number | undefined;
+  let frameArrivalMs = 0;
   const take = (count: number): Buffer => {
     const [first] = held;
     const all = first && held.length === 1 ? first : Buffer.concat(held, heldBytes);
@@ -24,15 +26,20 @@ export async function* framesOf(
   };
 
   try {
-    for await (const chunk of chunks) {
+    for await (const { bytes: chunk, arrivalMs } of chunks) {
       // A frame that has begun must not wait, or several could each wait for the room that the others hold.
-      if (heldBytes === 0 && frameBytes === undefined) await budget.takeInTurn(chunk.length);
-      else budget.take(chunk.length);
+      if (heldBytes === 0 && frameBytes === undefined) {
+        frameArrivalMs = arrivalMs;
+        await budget.takeInTurn(chunk.length);
+      } else {
+        budget.take(chunk.length);
+      }
       held.push(chunk);
       heldBytes += chunk.length;
       while (heldBytes >= (frameBytes ?? SIZE_BYTES)) {
         if (frameBytes !== undefined) {
-          yield take(frameBytes);
+          yield { bytes: take(frameBytes), arrivalMs: frameArrivalMs };
+          frameArrivalMs = arrivalMs;
           frameBytes = undefined;
           continue;
         }

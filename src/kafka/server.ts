@@ -10,6 +10,7 @@ import { Brokers } from "./brokers.ts";
 import { Connection } from "./connection.ts";
 import { DEFAULT_KAFKA_LIMITS, type KafkaLimits } from "./limits.ts";
 import { Login } from "./sasl/login.ts";
+import { ArrivalClock } from "../base/arrival-clock.ts";
 
 const MAX_FRAMES_BYTES = 512 * MIB;
 const HANDSHAKE_MS = 30 * SECOND_MS;
@@ -48,6 +49,7 @@ export async function listenForKafka(bucketlog: Bucketlog, options: KafkaOptions
   const advertised = { host: options.advertised?.host ?? host, port: options.advertised?.port ?? port };
   const brokers = new Brokers(bucketlog, advertised);
   const budget = new ByteBudget(MAX_FRAMES_BYTES);
+  const clock = new ArrivalClock(bucketlog.context.runtime);
   const sockets = new Set<Socket>();
   const connections = new Map<Connection, Promise<unknown>>();
   server.on("connection", (socket: Socket) => sockets.add(socket.once("close", () => sockets.delete(socket))));
@@ -56,7 +58,7 @@ export async function listenForKafka(bucketlog: Bucketlog, options: KafkaOptions
     const connection = new Connection(
       socket,
       { bucketlog, brokers, peer: {}, login: new Login(bucketlog, keyless) },
-      { ...limits, budget },
+      { ...limits, budget, clock },
     );
     connections.set(
       connection,
@@ -74,6 +76,7 @@ export async function listenForKafka(bucketlog: Bucketlog, options: KafkaOptions
       for (const connection of connections.keys()) void connection.stop();
       await Promise.all(connections.values());
       clearTimeout(deadline);
+      clock.stop();
       destroyAll();
     },
   };
