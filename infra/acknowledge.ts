@@ -1,4 +1,4 @@
-import { Validations } from "aws-cdk-lib";
+import { Validations } from "aws-cdk-lib/core";
 import type { IConstruct } from "constructs";
 
 /** Tells cdk-nag, if the app uses it, why each of these AWS Solutions rules does not apply. */

@@ -1,5 +1,5 @@
 // The app that cdk.json runs. Options come from the context in that file.
-import { App, Duration, Stack } from "aws-cdk-lib";
+import { App, Duration, Stack } from "aws-cdk-lib/core";
 import { Table } from "aws-cdk-lib/aws-dynamodb";
 import { Bucket } from "aws-cdk-lib/aws-s3";
 

@@ -1,4 +1,4 @@
-import { CfnOutput, CustomResource, Duration, Stack, Token } from "aws-cdk-lib";
+import { CfnOutput, CustomResource, Duration, Stack, Token } from "aws-cdk-lib/core";
 import type { Alarm } from "aws-cdk-lib/aws-cloudwatch";
 import type { ITable } from "aws-cdk-lib/aws-dynamodb";
 import { Rule, Schedule } from "aws-cdk-lib/aws-events";

@@ -1,4 +1,4 @@
-import type { Duration } from "aws-cdk-lib";
+import type { Duration } from "aws-cdk-lib/core";
 import type { ICertificate } from "aws-cdk-lib/aws-certificatemanager";
 import type { ITable } from "aws-cdk-lib/aws-dynamodb";
 import type { IVpc, SubnetSelection } from "aws-cdk-lib/aws-ec2";

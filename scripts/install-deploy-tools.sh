@@ -8,5 +8,5 @@ if [ ! -x .tools/node24/bin/node ]; then
 fi
 if [ ! -x .tools/python/bin/moto_server ]; then
   python3 -m venv .tools/python
-  .tools/python/bin/pip install --quiet --disable-pip-version-check 'cfn-lint==1.64.*' 'moto[server]==5.2.*'
+  .tools/python/bin/pip install --quiet --no-compile --disable-pip-version-check 'cfn-lint==1.64.*' 'moto[server]==5.2.*'
 fi

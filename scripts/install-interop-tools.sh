@@ -17,7 +17,7 @@ if [ ! -x "$tools/kcat/bin/kcat" ] && ! command -v kcat >/dev/null; then
   micromamba create --yes --quiet --prefix "$tools/kcat" --override-channels --channel conda-forge kafkacat
 fi
 [ -x "$tools/kafka-python/bin/pip" ] || python3 -m venv "$tools/kafka-python"
-"$tools/kafka-python/bin/pip" install --quiet --disable-pip-version-check -r test/interop/python/requirements.txt
+"$tools/kafka-python/bin/pip" install --quiet --no-compile --disable-pip-version-check -r test/interop/python/requirements.txt
 "$tools/kafka-python/bin/ruff" check --quiet --no-cache test/interop/python
 
 cd test/interop/go

@@ -5,5 +5,5 @@ cd "$(dirname "$0")/.."
 
 if [ ! -x .tools/schemathesis/bin/schemathesis ]; then
   python3 -m venv .tools/schemathesis
-  .tools/schemathesis/bin/pip install --quiet --disable-pip-version-check 'schemathesis==4.*'
+  .tools/schemathesis/bin/pip install --quiet --no-compile --disable-pip-version-check 'schemathesis==4.*'
 fi

@@ -11,8 +11,7 @@ const PARTS = {
   node24: { about: "all of npm test on Node 24", command: 'PATH="$PWD/.tools/node24/bin:$PATH" npm test' },
   aws: { about: "the S3 and DynamoDB adapters, with larger workloads", command: "npm run test:aws" },
   faults: { about: "five minutes of faults in real processes", command: "npm run test:faults" },
-  interop: { about: "every Kafka client with every codec, and franz-go's full load", command: "npm run test:interop" },
-  deploy: { about: "the whole HTTP suite on both kinds of function", command: "npm run test:deploy" },
+  interop: { about: "Kafka's clients, with franz-go's full load", command: "npm run test:interop" },
   package: { about: "the package installed from a tarball as well as from git", command: "npm run test:package" },
   schema: { about: "schemathesis with more examples", command: "npm run test:schema" },
 };

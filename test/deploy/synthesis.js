@@ -24,11 +24,16 @@ export function tool(path) {
   throw new Error(`These tests need .tools/${path}. Run scripts/install-deploy-tools.sh.`);
 }
 
-/** Runs `npx cdk synth` as a user would. */
+/** Runs `npx cdk synth` on the app as it was last built. The package test runs it with the build that cdk.json adds. */
 export async function synthesise(stackName, ...flags) {
   const outdir = newOutdir();
   const options = { cwd: ROOT, env: { ...process.env, ...OFFLINE_CDK_ENV } };
-  await promisify(execFile)("npx", ["--no-install", "cdk", "synth", "--quiet", "--output", outdir, ...flags], options);
+  const app = flags.includes("--app") ? [] : ["--app", "node dist/aws/app.js"];
+  await promisify(execFile)(
+    "npx",
+    ["--no-install", "cdk", "synth", "--quiet", "--output", outdir, ...app, ...flags],
+    options,
+  );
   return new Synthesis(outdir, stackName);
 }
 

@@ -54,19 +54,18 @@ function build(propsFor) {
   return new Synthesis(app.synth().directory, "Test");
 }
 
-function lint({ path }) {
+function lint(...stacks) {
   // W3005 is about DependsOn entries that are redundant, which the CDK writes for every function.
   const { status, stdout, stderr } = spawnSync(
     tool("python/bin/cfn-lint"),
-    ["--region", "us-east-1", "--ignore-checks", "W3005", "--template", path],
+    ["--region", "us-east-1", "--ignore-checks", "W3005", "--template", ...stacks.map(({ path }) => path)],
     { encoding: "utf8" },
   );
   expect([stdout + stderr, status]).toEqual(["", 0]);
 }
 
-test.each(Object.keys(VARIANTS))("the %s stack passes cdk-nag's AWS Solutions pack and cfn-lint", (name) =>
-  lint(build(VARIANTS[name])),
-);
+test("each variant of the stack passes cdk-nag's AWS Solutions pack and cfn-lint", () =>
+  lint(...Object.values(VARIANTS).map(build)));
 
 test("cdk-nag does stop a stack that breaks its rules", () => {
   expect(() => build((stack) => ({ bucket: new Bucket(stack, "Plain") }))).toThrow(/AwsSolutions-S10/);

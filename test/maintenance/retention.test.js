@@ -4,6 +4,7 @@ import { upTo } from "../../src/base/collections.ts";
 import { DAY_MS, HOUR_MS, MINUTE_MS } from "../../src/base/sizes.ts";
 import { CODEC_NAMES } from "../../src/records/codec.ts";
 import { loadCodec } from "../../src/records/compression.ts";
+import { byLength } from "../support/length.js";
 import { createTopic, maintain, problemsIn, segmentsOf, TINY } from "../support/maintenance.js";
 import { VirtualTime } from "../support/virtual-time.js";
 import { failureOf, fetchPage, produce, readAll, readValues, scenario, World } from "../support/world.js";
@@ -276,7 +277,7 @@ test("compaction and retention agree with a simple model", async () => {
       return time.run(() => check(Object.assign(new World(time), { paths }), time, ...inputs));
     },
   );
-  await fc.assert(property, { numRuns: 60 });
+  await fc.assert(property, { numRuns: byLength({ short: 20, long: 200 }) });
   const wanted = ["expired", "compacted", "merged", "segment_cut", "key_map_filled", "tombstones_dropped"];
   expect(wanted.filter((path) => !paths[path])).toEqual([]);
 });

@@ -3,6 +3,7 @@ import { upTo } from "../../src/base/collections.ts";
 import { DAY_MS, HOUR_MS, KIB, MINUTE_MS } from "../../src/base/sizes.ts";
 import { Round } from "../../src/cluster/round.ts";
 import { passLeadership } from "../../src/cluster/services.ts";
+import { byLength } from "../support/length.js";
 import { createTopic, maintain, problemsIn, segmentsOf, TINY } from "../support/maintenance.js";
 import { failureOf, fetchPage, produce, readValues, scenario, valuesOf } from "../support/world.js";
 
@@ -99,20 +100,24 @@ describe("merging", () => {
     expect(world.keys().length).toBeLessThan(10);
   });
 
-  scenario("100,000 one-record produces over 100 partitions end as fewer than 100 objects", async (world, time) => {
-    const process = await createTopic(world, { "segment.ms": 5 * MINUTE_MS }, { partitions: 100 });
-    for (const wave of upTo(5000)) {
-      await Promise.all(
-        upTo(20).map((index) => produce(process, "t", [{ value: `${wave}`, partition: (20 * wave + index) % 100 }])),
-      );
-      await time.sleep(1000);
-      if (wave % 300 === 299) await maintain(world);
-    }
-    await time.sleep(5 * MINUTE_MS);
-    await maintain(world);
-    expect(world.keys().length).toBeLessThan(100);
-    expect(await readValues(world.process(), "t", 99)).toEqual(upTo(1000).map((index) => `${5 * index + 4}`));
-  });
+  const waves = byLength({ short: 1250, long: 5000 });
+  scenario(
+    "many thousands of one-record produces over 100 partitions end as fewer than 100 objects",
+    async (world, time) => {
+      const process = await createTopic(world, { "segment.ms": 5 * MINUTE_MS }, { partitions: 100 });
+      for (const wave of upTo(waves)) {
+        await Promise.all(
+          upTo(20).map((index) => produce(process, "t", [{ value: `${wave}`, partition: (20 * wave + index) % 100 }])),
+        );
+        await time.sleep(1000);
+        if (wave % 300 === 299) await maintain(world);
+      }
+      await time.sleep(5 * MINUTE_MS);
+      await maintain(world);
+      expect(world.keys().length).toBeLessThan(100);
+      expect(await readValues(world.process(), "t", 99)).toEqual(upTo(waves / 5).map((index) => `${5 * index + 4}`));
+    },
+  );
 });
 
 describe("reading segments", () => {

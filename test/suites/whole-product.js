@@ -2,13 +2,14 @@ import { setTimeout as delay } from "node:timers/promises";
 import { afterEach, expect, test } from "vitest";
 import { upTo } from "../../src/base/collections.ts";
 import { apiAt } from "../support/api.js";
+import { byLength } from "../support/length.js";
 import { run, startServer, stopAll } from "../support/program.js";
 
 /** What must hold of real processes on any storage. `newStorage` gives the flags for an empty one. */
 export function wholeProductSuite(newStorage) {
   afterEach(stopAll);
 
-  test("100,000 lines come back byte for byte, through another process", async () => {
+  test("many thousands of lines come back byte for byte, through another process", async () => {
     const flags = await newStorage();
     const texts = [
       "plain",
@@ -20,7 +21,7 @@ export function wholeProductSuite(newStorage) {
       "a\rb\0c\u2028",
     ];
     const file = Buffer.from(
-      upTo(100_000)
+      upTo(byLength({ short: 25_000, long: 100_000 }))
         .map((index) => (index % 11 === 1 ? "\n" : `${index} ${texts[index % 7]}\n`))
         .join(""),
     );
@@ -40,6 +41,10 @@ export function wholeProductSuite(newStorage) {
 
   test("three servers that keep being killed lose and repeat no acknowledged record", async () => {
     const checkpointEntries = 8;
+    const { minKills, minCommits } = byLength({
+      short: { minKills: 6, minCommits: 20 * checkpointEntries },
+      long: { minKills: 12, minCommits: 40 * checkpointEntries },
+    });
     const flags = [...(await newStorage()), "--checkpoint-entries", String(checkpointEntries)];
     const servers = await Promise.all(upTo(3).map(() => startServer(flags)));
     await apiAt(servers[0].url).post("/v1/topics", { name: "contested" });
@@ -48,8 +53,8 @@ export function wholeProductSuite(newStorage) {
     const refused = [];
     let kills = 0;
     let fewestCommits = 0;
-    const deadline = Date.now() + 50_000;
-    const going = () => Date.now() < deadline && (kills < 6 || fewestCommits < 20 * checkpointEntries);
+    const deadline = Date.now() + 150_000;
+    const going = () => Date.now() < deadline && (kills < minKills || fewestCommits < minCommits);
 
     async function write(writer) {
       for (let serial = 0, commits = 0; going(); serial++) {
@@ -81,8 +86,8 @@ export function wholeProductSuite(newStorage) {
       }
     }
     await Promise.all([killInTurn(), ...upTo(6).map(write)]);
-    expect(kills).toBeGreaterThanOrEqual(6);
-    expect(fewestCommits).toBeGreaterThanOrEqual(20 * checkpointEntries);
+    expect(kills).toBeGreaterThanOrEqual(minKills);
+    expect(fewestCommits).toBeGreaterThanOrEqual(minCommits);
 
     const records = await apiAt((await startServer(flags)).url).readAll("contested");
     const offsets = new Map(records.map(({ value, offset }) => [value, offset]));
