@@ -1,4 +1,5 @@
 import { Keys } from "./auth/keys.ts";
+import { AnswerBudget } from "./base/answer-budget.ts";
 import { Background } from "./base/background.ts";
 import { ByteCache } from "./base/byte-cache.ts";
 import { Meter } from "./base/meter.ts";
@@ -42,6 +43,8 @@ import { Catalogue } from "./topics/catalogue.ts";
 export interface Options {
   autoCreateTopics?: boolean;
   cacheBytes?: number;
+  /** Bounds the answers that are being read or sent. By default it is the same as `produce.maxBufferedBytes`. */
+  maxAnswerBytes?: number;
   pageBytes?: number;
   readAhead?: boolean;
   /** How long a process may go on using a topic's old settings and partition count. */
@@ -66,6 +69,7 @@ export interface Bucketlog extends ClusterServices {
   queues: QueueAdmin;
   batchFetcher: BatchFetcher;
   keys: Keys;
+  answerBudget: AnswerBudget;
 }
 
 export interface OpenBucketlog extends Bucketlog {
@@ -131,6 +135,7 @@ export function createBucketlog(
     queueKeeper,
     batchFetcher: new BatchFetcher(context, topics, lanes, batchReader),
     keys: new Keys(context),
+    answerBudget: new AnswerBudget(runtime, observer, options.maxAnswerBytes ?? produceTuning.maxBufferedBytes),
     groupKeeper: new GroupKeeper(forGroups),
     leases: new Leases(context, clusterTuning.leaseMs),
     keeper: new LaneKeeper(context, catalogue, maintenanceTuning),

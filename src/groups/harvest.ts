@@ -21,7 +21,7 @@ export interface PartitionRecords extends TopicPartition {
   records: LogRecord[];
 }
 
-export interface HarvestLimits extends Omit<PageLimits, "key"> {
+export interface HarvestLimits extends Pick<PageLimits, "maxRecords"> {
   /** Asked once about each record that would be taken. False fills the harvest. */
   hasRoomFor?: (record: LogRecord) => boolean;
 }
@@ -52,9 +52,10 @@ export class Harvest {
     return this.taken.has(holding);
   }
 
-  /** Earlier sources are served first. Room that some leave goes to those that had more. */
-  async gather(sources: readonly Source[]): Promise<void> {
-    const { maxRecords, maxBytes } = this.limits;
+  /** Earlier sources are served first. Room that some leave goes to those that had more. `maxBytes` is for the whole harvest. */
+  async gather(sources: readonly Source[], maxBytes: number): Promise<void> {
+    const { maxRecords } = this.limits;
+    this.full ||= maxBytes === 0;
     const waiting = sources.filter(hasMore);
     const startedMs = this.runtime.nowMs();
     for (let reads = 0; waiting.length > 0 && !this.full;) {
@@ -72,17 +73,17 @@ export class Harvest {
       });
       for (const [index, source] of wave.entries()) {
         const page = required(pages[index], "a page");
-        this.take(source.holding, page);
+        this.take(source.holding, page, maxBytes);
         if (page.full && hasMore(source)) waiting.push(source);
       }
     }
   }
 
   /** A page takes its first record whatever its size, so the limit on bytes is enforced here. */
-  private take(holding: Holding, page: RecordPage): void {
+  private take(holding: Holding, page: RecordPage, maxBytes: number): void {
     for (const record of page.records) {
       const sizeBytes = contentBytes(record);
-      this.full ||= this.count > 0 && this.sizeBytes + sizeBytes > this.limits.maxBytes;
+      this.full ||= this.count > 0 && this.sizeBytes + sizeBytes > maxBytes;
       this.full ||= this.limits.hasRoomFor?.(record) === false;
       if (this.full) return;
       const records = this.taken.get(holding) ?? [];

@@ -22,13 +22,14 @@ import { keepUpWith, learnTopic, type OffsetReset, topicKeepsChanging } from "./
 import { keepInRange, type Seek } from "./positions.ts";
 import type { GroupServices } from "./services.ts";
 import { keyOf, type TopicPartition } from "./state.ts";
+import { type Budgeted, acquireForRecords, answerBytesOf } from "../log/fetch/record-room.ts";
 
 /** A poll that waits looks at least this often for new partitions and expired members. */
 const MAX_TICK_MS = 2 * SECOND_MS;
 /** How often a poll starts again because records or a topic were removed under it. */
 const MAX_RESTARTS = 8;
 
-export interface PollOptions {
+export interface PollOptions extends Budgeted {
   autoOffsetReset: OffsetReset;
   maxRecords: number;
   maxBytes: number;
@@ -40,8 +41,6 @@ export interface PollOptions {
   seeks?: readonly Seek[];
   paused?: readonly TopicPartition[];
   hasRoomFor?: HarvestLimits["hasRoomFor"];
-  /** Ends the wait early. */
-  signal?: AbortSignal;
 }
 
 export interface Polled {
@@ -80,7 +79,7 @@ export class Poll {
     try {
       for (let restarts = 0; ;) {
         try {
-          if (await this.takeTurn(waiting.signal)) break;
+          if (await this.takeTurn(waiting)) break;
         } catch (error) {
           if (this.harvest.count > 0) break;
           await this.recoverFrom(error, ++restarts);
@@ -94,7 +93,8 @@ export class Poll {
   }
 
   /** True when it is time to answer. A turn ends when the group changes, or when its chores are due again. */
-  private async takeTurn(waitOver: AbortSignal): Promise<boolean> {
+  private async takeTurn(waiting: TimeLimit): Promise<boolean> {
+    const waitOver = waiting.signal;
     const { services, group, options } = this;
     await this.beat();
     for (const name of this.cursor.member.topics) await keepUpWith(services, group, name, options.autoOffsetReset);
@@ -122,7 +122,7 @@ export class Poll {
       changed.catch(() => undefined);
       if (isTailing)
         await this.settle(plan, (lanes) => waitAndCatchUp(services.context.runtime, lanes, tickMs, tick.signal));
-      await this.readUntil(tick.signal, tickMs);
+      await this.readUntil(tick.signal, tickMs, waiting.end);
       tick.end();
       await changed;
     } finally {
@@ -133,7 +133,7 @@ export class Poll {
     return false;
   }
 
-  private async readUntil(signal: AbortSignal, timeoutMs: number): Promise<void> {
+  private async readUntil(signal: AbortSignal, timeoutMs: number, endWait: () => void): Promise<void> {
     const { turn } = this.cursor;
     const first = turn % Math.max(1, this.sources.length);
     const sources = [...this.sources.slice(first), ...this.sources.slice(0, first)].filter(
@@ -142,9 +142,29 @@ export class Poll {
     const lanes = [...new Set(sources.map(({ lane }) => lane))];
     for (;;) {
       await keepInRange(this.group, sources, this.options.autoOffsetReset);
-      await this.harvest.gather(sources);
+      if (sources.some(hasMore)) await this.gather(sources, timeoutMs, endWait);
       if (this.hasEnough() || signal.aborted) return;
       if (!sources.some(hasMore)) await waitForAny(this.services.context.runtime, lanes, timeoutMs, signal);
+    }
+  }
+
+  private async gather(sources: readonly Source[], beatEveryMs: number, endWait: () => void): Promise<void> {
+    const { harvest, options } = this;
+    const { runtime } = this.services.context;
+    // A member must not expire while it waits for memory. If a heartbeat fails, the one that ends the poll says so.
+    const beatLater = (): (() => void) =>
+      runtime.after(beatEveryMs, () => {
+        cancelBeat = beatLater();
+        this.beat().catch(() => undefined);
+      });
+    let cancelBeat = beatLater();
+    const maxBytes = await acquireForRecords(options, options.maxRecords, options.maxBytes);
+    cancelBeat();
+    try {
+      await harvest.gather(sources, maxBytes);
+    } finally {
+      if (!this.hasEnough())
+        options.reservation?.keepWhileWaiting(answerBytesOf(harvest.count, harvest.sizeBytes), endWait);
     }
   }
 

@@ -1,35 +1,39 @@
+import type { Reservation } from "../base/answer-budget.ts";
 import { BucketlogError } from "../base/errors.ts";
 import type { FetchResult } from "../log/fetch/fetcher.ts";
+import { RECORD_OVERHEAD_BYTES } from "../log/fetch/record-room.ts";
 import { contentBytes, type LogRecord, type RecordContent } from "../records/record.ts";
 import { contentJson, placedJson } from "./records-out.ts";
 import type { Encoding } from "./schemas.ts";
 
-/** At most what a record's place takes in JSON with its event's id or its receipt, and what the names round a header take. */
-const PLACE_BYTES = 450;
+/** At most what the names round a header take in JSON. */
 const HEADER_BYTES = 90;
 
-/** Renders the records of one answer, and keeps it within the platform's limit. JSON can be six times its contents. */
+/** Renders the records of one answer, and keeps it within its reservation and the platform's limit. JSON can be six times its contents. */
 export class AnswerRecords {
   private readonly rendered = new Map<LogRecord, string>();
   private sizeBytes = 0;
 
   constructor(
     private readonly encoding: Encoding,
+    private readonly reservation: Reservation,
     private readonly limitBytes = Infinity,
   ) {}
 
   /** Counts the record in if there is room. One that is too large as text goes as marked base64. */
   readonly admit = (record: LogRecord): boolean => {
-    if (this.limitBytes === Infinity) return true;
-    const costOf = (json: string): number => PLACE_BYTES + Buffer.byteLength(json);
+    const costOf = (json: string): number => RECORD_OVERHEAD_BYTES + Buffer.byteLength(json);
     let json = contentJson(record, this.encoding);
-    if (costOf(json) > this.limitBytes) json = contentJson(record, "marked base64");
-    if (this.sizeBytes + costOf(json) <= this.limitBytes) {
-      this.sizeBytes += costOf(json);
+    let costBytes = costOf(json);
+    if (costBytes > this.limitBytes) costBytes = costOf((json = contentJson(record, "marked base64")));
+    const isFirst = this.rendered.size === 0;
+    const roomBytes = isFirst ? this.limitBytes : Math.min(this.limitBytes, this.reservation.grantedBytes);
+    if (this.sizeBytes + costBytes <= roomBytes) {
+      this.sizeBytes += costBytes;
       this.rendered.set(record, json);
       return true;
     }
-    if (this.rendered.size > 0) return false;
+    if (!isFirst) return false;
     const detail = `The record at offset ${record.offset} is too large for a function to return. Read it through a server.`;
     throw new BucketlogError("too_large", detail, { fields: { offset: record.offset } });
   };
@@ -49,7 +53,7 @@ export class AnswerRecords {
 /** Whatever a function takes in, it must be able to give back. */
 export function checkReadable(records: readonly RecordContent[], limitBytes = Infinity): void {
   if (limitBytes === Infinity) return;
-  const maxBytes = Math.floor(((limitBytes - PLACE_BYTES - HEADER_BYTES) * 3) / 4);
+  const maxBytes = Math.floor(((limitBytes - RECORD_OVERHEAD_BYTES - HEADER_BYTES) * 3) / 4);
   const index = records.findIndex((record) => contentBytes(record) + HEADER_BYTES * record.headers.length > maxBytes);
   if (index === -1) return;
   const detail = `records[${index}]: a function could not return it. It may hold ${maxBytes} bytes, less ${HEADER_BYTES} for each header.`;

@@ -2,10 +2,8 @@ import { type OpenAPIHono, type RouteConfig, z } from "@hono/zod-openapi";
 import { type Access, Grants, type Resource } from "../auth/permissions.ts";
 import { ByteBudget } from "../base/byte-budget.ts";
 import { BucketlogError, invalid } from "../base/errors.ts";
-import { KIB, SECOND_MS, sum } from "../base/sizes.ts";
 import { quote } from "../base/text.ts";
 import type { Bucketlog } from "../bucketlog.ts";
-import { contentBytes, type LogRecord } from "../records/record.ts";
 import { AnswerRecords } from "./answer-records.ts";
 import { type ApiContext, nodeSideOf } from "./context.ts";
 import type { Gate } from "./gate.ts";
@@ -16,16 +14,13 @@ import { BodyReader } from "./read-body.ts";
 import { noteOperation, requestIdOf } from "./reporting.ts";
 import type { Encoding } from "./schemas.ts";
 import { validate } from "./validate.ts";
+import { Reservation, LISTING_BYTES } from "../base/answer-budget.ts";
 
 const MAX_LOGGED_NAME = 255;
 const NO_FIELDS = z.strictObject({});
 const NO_GRANTS = new Grants([]);
-/** Roughly what a record or a header takes in JSON beside its contents. */
-const RECORD_JSON_BYTES = 100;
-/** An answer this small goes straight into the socket's buffer. */
-const UNCOUNTED_ANSWER_BYTES = 64 * KIB;
-/** A connection that takes none of a large answer for this long is closed. */
-const STALLED_READER_MS = 30 * SECOND_MS;
+/** The operations whose answers grow with what they list, and so wait for memory before they begin. */
+const LISTINGS = /^(?:list|describe)/;
 
 interface RouteSpec<Params extends z.ZodObject, Query extends z.ZodObject, Body extends z.ZodType> {
   method: "get" | "post" | "put" | "patch" | "delete";
@@ -52,6 +47,8 @@ interface Input<Params, Query, Body> {
   bodyBytes: number;
   /** When the request reached this machine, by its own clock. After a stall, it is when the stall began. */
   arrivalMs: number;
+  /** Whatever reads records for the answer must be given this. */
+  reservation: Reservation;
   grants: Grants;
   context: ApiContext;
 }
@@ -62,7 +59,6 @@ interface Input<Params, Query, Body> {
  */
 export class Api {
   private readonly bodyBudget: ByteBudget;
-  private readonly answerBudget: ByteBudget;
   private readonly methodsByPath = new Map<string, string[]>();
 
   constructor(
@@ -75,7 +71,6 @@ export class Api {
     readonly platform: Platform,
   ) {
     this.bodyBudget = new ByteBudget(maxBufferedBytes);
-    this.answerBudget = new ByteBudget(maxBufferedBytes);
   }
 
   route<Params extends z.ZodObject, Query extends z.ZodObject, Body extends z.ZodType>(
@@ -89,7 +84,7 @@ export class Api {
     const { needs } = spec;
     if (needs === "nothing") this.gate.publicPaths.add(path);
 
-    this.app.on(spec.method, path, async (context: ApiContext) => {
+    const answer = async (context: ApiContext, reservation: Reservation): Promise<Response> => {
       const checked = (held: Grants): Grants => {
         if (typeof needs !== "string") held.require(...needs, context.req.param(needs[1]));
         return held;
@@ -104,8 +99,10 @@ export class Api {
 
       const params = validate(spec.params ?? NO_FIELDS, context.req.param(), "path") as z.output<Params>;
       const query = validate(spec.query ?? NO_FIELDS, readQuery(context), "query") as z.output<Query>;
-      if (!spec.body)
-        return handle({ params, query, body: undefined as z.output<Body>, bodyBytes: 0, arrivalMs, grants, context });
+      const input = { params, query, arrivalMs, reservation, context };
+      if (LISTINGS.test(spec.operationId))
+        await this.whileWanted(context, (signal) => reservation.acquire(LISTING_BYTES, signal));
+      if (!spec.body) return handle({ ...input, body: undefined as z.output<Body>, bodyBytes: 0, grants });
 
       const reader = new BodyReader(this.bodyBudget);
       let lines: number[] | undefined;
@@ -117,12 +114,19 @@ export class Api {
         const parsed = parseBody(bytes, context.req.header("content-type"), spec.record !== undefined);
         lines = parsed.lines;
         const body = validate(spec.body, parsed.value, "body");
-        return await handle({ params, query, body, bodyBytes: bytes.length, arrivalMs, grants, context });
+        return await handle({ ...input, body, bodyBytes: bytes.length, grants });
       } catch (error) {
         throw lines ? withLineNumber(error, lines) : error;
       } finally {
         reader.release();
       }
+    };
+    this.app.on(spec.method, path, (context: ApiContext) => {
+      const untilSent = nodeSideOf(context).outgoing?.reservation;
+      if (untilSent) return answer(context, untilSent);
+      // Without a socket, an answer has gone once it has been returned.
+      const reservation = this.bucketlog.answerBudget.newReservation();
+      return answer(context, reservation).finally(() => reservation.release());
     });
   }
 
@@ -141,27 +145,8 @@ export class Api {
     }
   }
 
-  /**
-   * Counts records that are about to be sent against the process's budget, until the answer has gone or the function
-   * that this returns is called. Throws `overloaded` if too much is waiting for slow readers already.
-   */
-  holdUntilSent(context: ApiContext, records: readonly LogRecord[]): () => void {
-    const response = nodeSideOf(context).outgoing;
-    const sizeBytes = sum(records, (record) => RECORD_JSON_BYTES * (1 + record.headers.length) + contentBytes(record));
-    if (!response || response.destroyed || sizeBytes < UNCOUNTED_ANSWER_BYTES) return () => undefined;
-    this.answerBudget.take(sizeBytes);
-    let isHeld = true;
-    const release = (): void => {
-      if (isHeld) this.answerBudget.giveBack(sizeBytes);
-      isHeld = false;
-      response.off("close", release);
-    };
-    response.once("close", release).setTimeout(STALLED_READER_MS);
-    return release;
-  }
-
-  answerRecords(encoding: Encoding): AnswerRecords {
-    return new AnswerRecords(encoding, this.platform.maxRecordsJsonBytes);
+  answerRecords(encoding: Encoding, reservation: Reservation): AnswerRecords {
+    return new AnswerRecords(encoding, reservation, this.platform.maxRecordsJsonBytes);
   }
 
   /** Runs `wait` with a signal that aborts when the caller goes away, the process begins to stop, or time is short. */

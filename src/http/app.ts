@@ -31,7 +31,7 @@ import type { ArrivalClock } from "../base/arrival-clock.ts";
 const PREFLIGHT_SECONDS = 600;
 
 export interface AppOptions {
-  /** Bounds the request bodies in memory at once, and apart from them the answers. */
+  /** Bounds the request bodies in memory at once. */
   maxBufferedBytes?: number;
   /** Abort it when the process begins to stop, and long polls and tails end. */
   stopping?: AbortSignal;

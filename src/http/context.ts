@@ -1,9 +1,10 @@
-import type { IncomingMessage, ServerResponse } from "node:http";
+import type { IncomingMessage } from "node:http";
 import type { Context } from "hono";
+import type { BudgetedResponse } from "./budgeted-response.ts";
 
 export type ApiContext = Context;
 
 /** Node's own request and response, which are there only when it is Node's server that runs the app. */
-export function nodeSideOf(context: ApiContext): { incoming?: IncomingMessage; outgoing?: ServerResponse } {
+export function nodeSideOf(context: ApiContext): { incoming?: IncomingMessage; outgoing?: BudgetedResponse } {
   return (context.env as object | undefined) ?? {};
 }

@@ -1,6 +1,6 @@
 import { once } from "node:events";
-import { createServer, type Server } from "node:http";
-import type { AddressInfo } from "node:net";
+import { createServer } from "node:http";
+import type { AddressInfo, Server } from "node:net";
 import { messageOf, systemCodeOf } from "../base/errors.ts";
 import { PROMETHEUS_TYPE } from "./routes/service.ts";
 

@@ -11,6 +11,7 @@ import { isLoopback } from "./gate.ts";
 import { listenOn } from "./listening.ts";
 import { problemResponse, toProblem } from "./problems.ts";
 import { ArrivalClock } from "../base/arrival-clock.ts";
+import { BudgetedResponse } from "./budgeted-response.ts";
 
 const MAX_CONNECTIONS = 10_000;
 /** For a request to arrive whole. It does not limit the answer. */
@@ -61,8 +62,9 @@ export async function listen(
 
   const unanswered = new Set<ServerResponse>();
   const server = createServer(
-    { requestTimeout: REQUEST_TIMEOUT_MS, keepAliveTimeout: KEEP_ALIVE_MS },
+    { requestTimeout: REQUEST_TIMEOUT_MS, keepAliveTimeout: KEEP_ALIVE_MS, ServerResponse: BudgetedResponse },
     (request, response) => {
+      response.reservation = bucketlog.answerBudget.newReservation();
       unanswered.add(response);
       response.once("close", () => {
         unanswered.delete(response);

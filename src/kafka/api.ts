@@ -1,4 +1,5 @@
 import type { Grants } from "../auth/permissions.ts";
+import type { Reservation } from "../base/answer-budget.ts";
 import type { Bucketlog } from "../bucketlog.ts";
 import type { Brokers } from "./brokers.ts";
 import type { FrameReader, FrameWriter } from "./codec/bytes.ts";
@@ -20,6 +21,8 @@ export interface Call {
   login: Login;
   grants: Grants;
   apis: readonly Api[];
+  /** Whatever reads records for the answer must be given this. The connection gives it back. */
+  reservation: Reservation;
   /** Aborts when the connection closes or the server begins to stop. Waits must end then. */
   signal: AbortSignal;
   /** A connection's requests take effect in order, so the next begins when this one has ended, or has called this. */

@@ -10,6 +10,7 @@ import { KafkaError } from "./errors.ts";
 import { framesOf } from "./frames.ts";
 import type { ArrivalClock } from "../base/arrival-clock.ts";
 import { arrivalsOf, type Arrival } from "./arrivals.ts";
+import type { Reservation } from "../base/answer-budget.ts";
 
 /** Until a connection has shown that it may come in. */
 const STRANGER = { maxFrameBytes: 16 * KIB, timeMs: 30 * SECOND_MS };
@@ -35,7 +36,7 @@ export class Connection {
 
   constructor(
     private readonly socket: Socket,
-    private readonly caller: Omit<Caller, "signal" | "letNextBegin" | "clientHost" | "arrivalMs">,
+    private readonly caller: Omit<Caller, "signal" | "letNextBegin" | "clientHost" | "arrivalMs" | "reservation">,
     private readonly limits: ConnectionLimits,
   ) {
     setMaxListeners(0, this.ending.signal);
@@ -85,10 +86,12 @@ export class Connection {
   private begin({ bytes: frame, arrivalMs }: Arrival, clientHost: string): void {
     const { login } = this.caller;
     const released = deferred<void>();
+    const reservation = this.caller.bucketlog.answerBudget.newReservation();
     const caller = {
       ...this.caller,
       clientHost,
       arrivalMs,
+      reservation,
       signal: this.ending.signal,
       letNextBegin: () => released.resolve(),
     };
@@ -106,8 +109,9 @@ export class Connection {
       })
       .catch(failed);
     const answered = Promise.all([handled, earlier])
-      .then(([answer]) => (answer ? this.send(answer) : undefined))
+      .then(([answer]) => (answer ? this.send(answer, reservation) : undefined))
       .finally(() => {
+        reservation.release();
         this.underWay.shift();
         this.bytesUnderWay -= frame.length;
         this.limits.budget.giveBack(frame.length);
@@ -118,13 +122,20 @@ export class Connection {
     this.turn = Promise.race([released.promise, answered]);
   }
 
-  private send(chunks: Buffer[]): Promise<void> {
+  private async send(chunks: Buffer[], reservation: Reservation): Promise<void> {
     const size = Buffer.alloc(4);
     size.writeUInt32BE(totalLength(chunks));
+    await reservation.send([size, ...chunks], {
+      write: (piece) => this.write(piece),
+      drop: () => this.socket.destroy(),
+    });
+  }
+
+  private write(chunks: Buffer[]): Promise<void> {
     const sent = deferred<void>();
     this.socket.cork();
-    [size, ...chunks].forEach((chunk, index) =>
-      this.socket.write(chunk, index === chunks.length ? () => sent.resolve() : undefined),
+    chunks.forEach((chunk, index) =>
+      this.socket.write(chunk, index === chunks.length - 1 ? () => sent.resolve() : undefined),
     );
     this.socket.uncork();
     return sent.promise;

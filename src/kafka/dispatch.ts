@@ -1,4 +1,5 @@
 import { Grants } from "../auth/permissions.ts";
+import { LISTING_BYTES } from "../base/answer-budget.ts";
 import { BucketlogError } from "../base/errors.ts";
 import type { Call } from "./api.ts";
 import { answerUnknownVersion, apiVersions } from "./apis/api-versions.ts";
@@ -8,6 +9,8 @@ import { maybeString } from "./codec/types.ts";
 
 const BY_KEY = new Map(APIS.map((api) => [api.key, api]));
 const NO_GRANTS = new Grants([]);
+/** The APIs whose answers grow with what they list, and so wait for memory before they begin. */
+const LISTINGS = /^(?:Metadata|ListGroups|OffsetFetch|Describe)/;
 
 export type Caller = Omit<Call, "version" | "clientId" | "grants" | "apis">;
 
@@ -40,6 +43,7 @@ export async function dispatch(frame: Buffer, caller: Caller, onGrants: () => vo
   if (api !== apiVersions) writer.noTags();
   const handle = api.decode(reader);
   const startedMs = performance.now();
+  if (LISTINGS.test(api.name)) await caller.reservation.acquire(LISTING_BYTES, caller.signal);
   const isAnswered = await handle({ ...caller, version, clientId, grants: grants ?? NO_GRANTS, apis: APIS }, writer);
   caller.bucketlog.context.meter.report({
     protocol: "kafka",

@@ -3,6 +3,7 @@ import { sleep } from "../base/runtime.ts";
 import { SECOND_MS, sum } from "../base/sizes.ts";
 import { quote } from "../base/text.ts";
 import { TimeLimit } from "../base/time-limit.ts";
+import { type Budgeted, acquireForRecords } from "../log/fetch/record-room.ts";
 import { waitForAny } from "../log/lane/lanes.ts";
 import type { LogRecord } from "../records/record.ts";
 import { topicNotFound } from "../topics/topic.ts";
@@ -20,7 +21,7 @@ import type { Undertaker } from "./undertaker.ts";
 /** A wait is cut into parts of this length, so that a clock that jumps does not put off what is due. */
 const MAX_NAP_MS = 10 * SECOND_MS;
 
-export interface ReceiveRequest {
+export interface ReceiveRequest extends Budgeted {
   maxMessages: number;
   /** The first message is taken whatever its size. */
   maxBytes: number;
@@ -28,8 +29,6 @@ export interface ReceiveRequest {
   visibilityTimeoutMs?: number;
   /** Messages from the first that it refuses are put back. */
   hasRoomFor?: (record: LogRecord) => boolean;
-  /** Ends the wait early. */
-  signal?: AbortSignal;
 }
 
 export interface Delivered extends Original {
@@ -89,13 +88,17 @@ export class Receiver {
     if (hasLapsedHolds(queue.state, queue.nowMs())) await queue.append({ kind: "tick" });
     await this.undertaker.buryIfAble();
     while ((await spiller.shed(isOver)) && !isOver()) {
-      const spoken = sum(this.takes, ({ count }) => count);
-      const { ready, toLoad } = frontOf(queue.state, spoken + request.maxMessages, queue.nowMs());
+      const { spoken, ready, toLoad } = this.frontFor(request);
       if (toLoad && ready < queue.services.tuning.chunkSpans) {
         await spiller.load();
       } else if (ready > spoken) {
-        const messages = await this.read(await this.take(request), request);
+        // Memory comes first, so that waiting for it does not use up the visibility timeout.
+        const maxBytes = await acquireForRecords(request, request.maxMessages, request.maxBytes);
+        const now = this.frontFor(request);
+        const isWorthTaking = maxBytes > 0 && now.ready > now.spoken;
+        const messages = isWorthTaking ? await this.read(await this.take({ ...request, maxBytes }), request) : [];
         if (messages.length > 0) return messages;
+        request.reservation?.release();
       } else if (ready > 0) {
         await Promise.allSettled(Array.from(this.takes, ({ done }) => done));
       } else {
@@ -103,6 +106,12 @@ export class Receiver {
       }
     }
     return [];
+  }
+
+  /** `spoken` is how many of the ready messages the takes that are under way may get. */
+  private frontFor({ maxMessages }: ReceiveRequest): ReturnType<typeof frontOf> & { spoken: number } {
+    const spoken = sum(this.takes, ({ count }) => count);
+    return { spoken, ...frontOf(this.queue.state, spoken + maxMessages, this.queue.nowMs()) };
   }
 
   private async take({ maxMessages, maxBytes, visibilityTimeoutMs }: ReceiveRequest): Promise<Hold[]> {

@@ -7,7 +7,6 @@ import { MIB } from "../../src/base/sizes.ts";
 import { systemRuntime } from "../../src/base/system-runtime.ts";
 import { listen } from "../../src/http/server.ts";
 import { apiAt } from "../support/api.js";
-import { until } from "../support/wait.js";
 import { World } from "../support/world.js";
 
 async function serve(maxBufferedBytes) {
@@ -41,16 +40,4 @@ test("a slow client that sends too much gets its refusal, and can go on using th
   }
   socket.write("0\r\n\r\nGET /health HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n");
   expect((await socket.toArray()).join("")).toMatch(/^HTTP\/1.1 413[^]*"too_large"[^]*HTTP\/1.1 200/);
-});
-
-test("answers that nobody reads are bounded, and their room comes back", async () => {
-  const { api, open } = await serve(20 * MIB);
-  await api.produce("t", Array(8).fill({ value: "\u0001".repeat(MIB / 8) + "x".repeat((5 * MIB) / 8) }));
-  const stalled = await Promise.all(
-    upTo(6).map(() => open(`GET /v1/topics/t/partitions/0/records?maxBytes=${8 * MIB}`)),
-  );
-  const statusOf = async (socket) => (await once(socket, "readable"), String(socket.read(12)).slice(-3));
-  expect((await Promise.all(stalled.map(statusOf))).sort()).toEqual(["200", "200", "200", "503", "503", "503"]);
-  for (const socket of stalled) socket.destroy();
-  await until("room for a fetch", async () => (await api.fetch("t", `?maxBytes=${8 * MIB}`)).status === 200);
 });

@@ -30,6 +30,7 @@ async function send(frame) {
     clientHost: "",
     signal: AbortSignal.abort(),
     letNextBegin() {},
+    reservation: bucketlog.answerBudget.newReservation(),
   };
   bucketlog.calls.length = 0;
   try {

@@ -58,19 +58,19 @@ export function fetchRoutes(api: Api): void {
         },
       },
     },
-    async ({ params: { topic, partition }, query, context }) => {
+    async ({ params: { topic, partition }, query, reservation, context }) => {
       const request = {
         topic,
         partition,
         start: startOf(query, "earliest"),
         key: keyOf(query),
         ...fetchLimits(query),
+        reservation,
       };
       const page = await api.whileWanted(context, (signal) => fetcher.fetch({ ...request, signal }));
       if (request.waitMs > 0) await api.gate.admit(context);
-      const answer = api.answerRecords(query.encoding);
+      const answer = api.answerRecords(query.encoding, reservation);
       const { records, nextOffset, highWatermark } = answer.fit(page);
-      api.holdUntilSent(context, records);
       const recordsJson = records.map((record) => answer.json(topic, partition, record)).join();
       const body = `{"records":[${recordsJson}],"nextOffset":${nextOffset},"highWatermark":${highWatermark}}`;
       return context.body(body, 200, { "content-type": "application/json" });

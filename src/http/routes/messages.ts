@@ -94,8 +94,8 @@ export function messageRoutes(api: Api): void {
         },
       },
     },
-    async ({ params: { queue }, query, body, grants, context }) => {
-      const answer = api.answerRecords(query.encoding);
+    async ({ params: { queue }, query, body, grants, reservation, context }) => {
+      const answer = api.answerRecords(query.encoding, reservation);
       const { maxBytes, waitMs } = fetchLimits(body);
       const request = {
         ...body,
@@ -103,6 +103,7 @@ export function messageRoutes(api: Api): void {
         maxBytes,
         waitMs,
         hasRoomFor: answer.admit,
+        reservation,
       };
       const { messages: taken, incomplete } = await api.whileWanted(context, (signal) =>
         messages.receive(queue, { ...request, signal }, readerOf(grants)),
@@ -110,10 +111,6 @@ export function messageRoutes(api: Api): void {
       let isSent = false;
       try {
         if (waitMs > 0) await api.gate.admit(context);
-        api.holdUntilSent(
-          context,
-          taken.map(({ record }) => record),
-        );
         const json = taken.map(
           ({ topic, partition, record, ...delivery }) =>
             `${answer.json(topic, partition, record).slice(0, -1)},${JSON.stringify(delivery).slice(1)}`,

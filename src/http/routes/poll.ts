@@ -75,14 +75,15 @@ export function pollRoute(api: Api): void {
       body: pollBody,
       responses: { 200: { description: "Some records, and the cursor that follows them.", schema: pollAnswer } },
     },
-    async ({ params: { group }, query, body, grants, context }) => {
-      const answer = api.answerRecords(query.encoding);
+    async ({ params: { group }, query, body, grants, reservation, context }) => {
+      const answer = api.answerRecords(query.encoding, reservation);
       const request = {
         ...body,
         ...fetchLimits(body),
         cursor: body.cursor ?? undefined,
         seeks: body.seek,
         hasRoomFor: answer.admit,
+        reservation,
       };
       const result = await api.whileWanted(context, (signal) =>
         consumers.poll(group, { ...request, signal }, readerOf(grants)),
@@ -90,10 +91,6 @@ export function pollRoute(api: Api): void {
       let isSent = false;
       try {
         if (request.waitMs > 0) await api.gate.admit(context);
-        api.holdUntilSent(
-          context,
-          result.partitions.flatMap(({ records }) => records),
-        );
         isSent = !context.req.raw.signal.aborted;
         return context.body(pollJson(result, answer), 200, { "content-type": "application/json" });
       } finally {

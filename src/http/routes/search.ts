@@ -44,22 +44,22 @@ export function searchRoute(api: Api): void {
         },
       },
     },
-    async ({ params: { topic }, query, context }) => {
-      const answer = api.answerRecords(query.encoding);
-      const { found, next, scanned, remaining } = await api.bucketlog.searcher.search({
-        topic,
-        partition: query.partition,
-        start: startOf(query, "earliest"),
-        key: keyOf(query),
-        header: headerOf(query.header),
-        text: query.text,
-        after: placeOf(query.cursor),
-        maxRecords: Math.min(query.maxRecords ?? DEFAULT_SEARCH_RECORDS, DEFAULT_FETCH_RECORDS),
-        hasRoomFor: answer.admit,
-      });
-      api.holdUntilSent(
-        context,
-        found.map(({ record }) => record),
+    async ({ params: { topic }, query, reservation, context }) => {
+      const answer = api.answerRecords(query.encoding, reservation);
+      const { found, next, scanned, remaining } = await api.whileWanted(context, (signal) =>
+        api.bucketlog.searcher.search({
+          topic,
+          partition: query.partition,
+          start: startOf(query, "earliest"),
+          key: keyOf(query),
+          header: headerOf(query.header),
+          text: query.text,
+          after: placeOf(query.cursor),
+          maxRecords: Math.min(query.maxRecords ?? DEFAULT_SEARCH_RECORDS, DEFAULT_FETCH_RECORDS),
+          hasRoomFor: answer.admit,
+          reservation,
+          signal,
+        }),
       );
       const records = found.map(({ partition, record }) => answer.json(topic, partition, record)).join();
       const rest = JSON.stringify({ cursor: next ? cursorOf(next) : null, scanned, remaining });

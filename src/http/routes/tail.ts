@@ -2,12 +2,13 @@ import { z } from "@hono/zod-openapi";
 import { streamSSE } from "hono/streaming";
 import { invalid } from "../../base/errors.ts";
 import { SECOND_MS } from "../../base/sizes.ts";
-import type { FetchResult } from "../../log/fetch/fetcher.ts";
-import type { AnswerRecords } from "../answer-records.ts";
+import type { FetchRequest } from "../../log/fetch/fetcher.ts";
 import type { Api } from "../api.ts";
 import { DEFAULT_FETCH_BYTES, DEFAULT_FETCH_RECORDS } from "../limits.ts";
 import { partitionParams } from "../schemas.ts";
 import { keyOf, selection, startOf } from "./fetch.ts";
+import type { Sink } from "../../base/answer-budget.ts";
+import { nodeSideOf } from "../context.ts";
 
 /** Proxies close a stream that stays silent for long. */
 const KEEP_ALIVE_MS = 15 * SECOND_MS;
@@ -38,47 +39,59 @@ export function tailRoute(api: Api): void {
         },
       },
     },
-    async ({ params: { topic, partition }, query, context }) => {
+    async ({ params: { topic, partition }, query, reservation, context }) => {
       const limits = { maxRecords: DEFAULT_FETCH_RECORDS, maxBytes: DEFAULT_FETCH_BYTES, minBytes: 1 };
-      const request = { topic, partition, key: keyOf(query), ...limits };
-      const from = resumePoint(context.req.header("last-event-id")) ?? { start: startOf(query, "latest") };
-      // Before the stream opens, so that a bad request gets its status code.
-      const first = await fetcher.fetch({ ...request, ...from, waitMs: 0 });
+      const request = { topic, partition, key: keyOf(query), reservation, ...limits };
+      let from: Pick<FetchRequest, "start" | "topicId"> = resumePoint(context.req.header("last-event-id")) ?? {
+        start: startOf(query, "latest"),
+      };
+      // It is emptied as it is sent, so that a tail holds no records while it waits.
+      const unsent: Buffer[] = [];
 
-      const eventsOf = ({ records, nextOffset, topicId }: FetchResult, answer: AnswerRecords): string => {
+      /** Reads the next page into `unsent`, and says whether it has any record. */
+      const read = async (waitMs: number, signal: AbortSignal): Promise<boolean> => {
+        const answer = api.answerRecords(query.encoding, reservation);
+        const { records, nextOffset, topicId } = answer.fit(
+          await fetcher.fetch({ ...request, ...from, waitMs, signal }),
+        );
+        from = { start: nextOffset, topicId };
         const events = records.map((record) =>
           event(`id: ${record.offset}@${topicId}`, answer.json(topic, partition, record)),
         );
         // An id alone moves the reader's place without a message, so that it resumes here even if it has had no record.
-        return (
-          events.join("") + (records.at(-1)?.offset === nextOffset - 1 ? "" : `id: ${nextOffset - 1}@${topicId}\n\n`)
-        );
+        if (records.at(-1)?.offset !== nextOffset - 1) events.push(`id: ${nextOffset - 1}@${topicId}\n\n`);
+        unsent.push(Buffer.from(events.join("")));
+        return records.length > 0;
       };
+      // Before the stream opens, so that a bad request gets its status code.
+      const beginsWithRecords = await api.whileWanted(context, (signal) => read(0, signal));
+
       // Hono answers HEAD through this handler, and never reads or cancels the stream.
       if (context.req.method === "HEAD") return context.body(null, 200, { "content-type": "text/event-stream" });
       return streamSSE(context, (stream) =>
         api.whileWanted(context, async (signal) => {
+          const sink: Sink = {
+            async write(chunks) {
+              for (const chunk of chunks) await stream.write(chunk);
+            },
+            drop() {
+              stream.abort();
+              nodeSideOf(context).incoming?.socket.destroy();
+            },
+          };
           try {
             const { buffersAnswers } = api.platform;
-            if (buffersAnswers) await stream.write(`retry: ${RECONNECT_MS}\n\n`);
-            for (let fetched = first; ;) {
-              const answer = api.answerRecords(query.encoding);
-              const page = answer.fit(fetched);
-              const release = api.holdUntilSent(context, page.records);
-              await stream.write(eventsOf(page, answer)).finally(release);
-              if (
-                signal.aborted ||
-                stream.aborted ||
-                (buffersAnswers && (page.records.length > 0 || fetched !== first))
-              )
-                break;
-              const next = { topicId: page.topicId, start: page.nextOffset, waitMs: KEEP_ALIVE_MS, signal };
-              fetched = await fetcher.fetch({ ...request, ...next });
+            if (buffersAnswers) unsent.unshift(Buffer.from(`retry: ${RECONNECT_MS}\n\n`));
+            for (let hasNews = beginsWithRecords; ; hasNews = true) {
+              await reservation.send(unsent.splice(0), sink);
+              if (signal.aborted || stream.aborted || (buffersAnswers && hasNews)) break;
+              await read(KEEP_ALIVE_MS, signal);
               await api.gate.admit(context);
             }
-            await stream.write(event("event: end", "{}"));
+            await reservation.send([Buffer.from(event("event: end", "{}"))], sink);
           } catch (error) {
-            await stream.write(event("event: problem", JSON.stringify(api.problemOf(error, context))));
+            const problem = JSON.stringify(api.problemOf(error, context));
+            await reservation.send([Buffer.from(event("event: problem", problem))], sink);
           }
         }),
       );

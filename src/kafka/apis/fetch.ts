@@ -83,6 +83,7 @@ export const fetch = defineApi(
         maxBytes: Math.min(maxBytes, MAX_FETCH_BYTES),
         waitMs: Math.min(waitMs, MAX_FETCH_WAIT_MS),
         signal: call.signal,
+        reservation: call.reservation,
         check: (topic) => call.grants.require("read", "topic", topic),
       },
     );

@@ -1,4 +1,5 @@
 import { mapLimited } from "../../base/async.ts";
+import { MIB, sum, totalLength } from "../../base/sizes.ts";
 import { TimeLimit } from "../../base/time-limit.ts";
 import { emptyBatch } from "../../records/encode-batch.ts";
 import type { Context } from "../../storage/context.ts";
@@ -11,12 +12,15 @@ import {
   waitAndCatchUp,
   waitForAny,
 } from "../lane/lanes.ts";
-import { partitionOf } from "../lane/state.ts";
+import { endOf, partitionOf, sealedOffsetOf } from "../lane/state.ts";
 import type { Topics } from "../topics.ts";
 import type { BatchReader } from "./batch-reader.ts";
+import type { Budgeted } from "./record-room.ts";
 
 /** Partitions that are read at once. Each may read its own limit, though the whole has no room for it. */
 const PARALLEL_PARTITIONS = 8;
+/** The first batch is taken whatever its size, so a fetch reserves at least this. */
+const MIN_RESERVED_BYTES = MIB;
 
 export interface BatchSource {
   topic: string;
@@ -25,12 +29,11 @@ export interface BatchSource {
   maxBytes: number;
 }
 
-export interface BatchLimits {
+export interface BatchLimits extends Budgeted {
   /** The first partition that has a batch returns that whatever its size. */
   maxBytes: number;
   minBytes: number;
   waitMs: number;
-  signal?: AbortSignal;
   /** Throws if the caller may not read the topic. */
   check?: (topic: string) => void;
 }
@@ -41,6 +44,12 @@ export interface FetchedBatches {
   earliest?: number;
   latest?: number;
   error?: unknown;
+}
+
+/** The bytes of the whole answer. */
+interface Room {
+  usedBytes: number;
+  maxBytes: number;
 }
 
 interface Reading extends FetchedBatches {
@@ -71,11 +80,12 @@ export class BatchFetcher {
       sizeBytes: 0,
       isCut: false,
     }));
-    const room = { usedBytes: 0, maxBytes: limits.maxBytes };
+    const room = { usedBytes: 0, maxBytes: 0 };
     try {
       await this.open(readings, limits, await this.waitIfAtEnd(sources, limits, waiting.signal));
       const lanes = [...new Set(readings.flatMap(({ lane }) => lane ?? []))];
       for (;;) {
+        if (!(await makeRoom(room, readings, limits))) break;
         const positions = lanes.map(({ position }) => position).join();
         const first =
           room.usedBytes === 0 &&
@@ -83,6 +93,7 @@ export class BatchFetcher {
         await mapLimited(readings, PARALLEL_PARTITIONS, (reading) => this.read(reading, room, reading === first));
         const isDone = readings.some(({ error, isCut }) => error !== undefined || isCut);
         if (isDone || room.usedBytes >= limits.minBytes || readings.length === 0 || waiting.signal.aborted) break;
+        limits.reservation?.keepWhileWaiting(room.usedBytes, waiting.end);
         if (positions !== lanes.map(({ position }) => position).join()) continue;
         // What cannot be read now is reported by the next fetch, which starts by catching up.
         await waitForAny(runtime, lanes, limits.waitMs, waiting.signal).catch(waiting.end);
@@ -144,7 +155,7 @@ export class BatchFetcher {
     });
   }
 
-  private async read(reading: Reading, room: { usedBytes: number; maxBytes: number }, isFirst: boolean): Promise<void> {
+  private async read(reading: Reading, room: Room, isFirst: boolean): Promise<void> {
     const { lane, source } = reading;
     if (!lane) return;
     const isExempt = (): boolean => isFirst && reading.sizeBytes === 0;
@@ -166,7 +177,9 @@ export class BatchFetcher {
         const wantedBytes = Math.min(source.maxBytes - reading.sizeBytes, room.maxBytes - room.usedBytes);
         if ((reading.isCut = wantedBytes <= 0 && !isExempt())) return;
         const step = await this.reader.read(lane, source.partition, offset, Math.max(1, wantedBytes));
+        const takenBefore = reading.batches.length;
         for (const batch of step.batches) take(batch.bytes, batch.endOffset);
+        detachFrom(reading.batches, takenBefore);
         offset = step.nextOffset;
         // Compaction has removed all the rest. Only a batch can move a client's position past that.
         if (offset >= endOffset && reading.nextOffset < offset)
@@ -178,4 +191,34 @@ export class BatchFetcher {
       else reading.error = error;
     }
   }
+}
+
+/** Waits for memory if there is anything to read. False if the fetch must be answered with what it has. */
+async function makeRoom(room: Room, readings: readonly Reading[], limits: BatchLimits): Promise<boolean> {
+  const { reservation, signal, maxBytes } = limits;
+  const unreadBytes = sum(readings, (reading) =>
+    Math.min(unreadBytesOf(reading), Math.max(1, reading.source.maxBytes)),
+  );
+  if (unreadBytes === 0) return true;
+  const wantedBytes = Math.max(MIN_RESERVED_BYTES, Math.min(maxBytes, room.usedBytes + unreadBytes));
+  const grantedBytes = (await reservation?.acquire(wantedBytes, signal)) ?? Infinity;
+  room.maxBytes = Math.min(maxBytes, grantedBytes);
+  return grantedBytes > 0;
+}
+
+/** At most this much lies after the reading's offset. A lane's state does not say how large its segments are. */
+function unreadBytesOf({ lane, source, nextOffset }: Reading): number {
+  if (!lane) return 0;
+  const log = partitionOf(lane.state, source.partition);
+  if (nextOffset < sealedOffsetOf(log)) return Infinity;
+  const firstUnread = log.runs.findLastIndex((run) => endOf(run) <= nextOffset) + 1;
+  return sum(log.runs.slice(firstUnread), ({ sizeBytes }) => sizeBytes);
+}
+
+/** Copies the batches from `first` on if they are a small part of a cached page, since they would keep all of it in memory. */
+function detachFrom(batches: Buffer[], first: number): void {
+  const views = batches.slice(first);
+  const pageBytes = views[0]?.buffer.byteLength ?? 0;
+  if (pageBytes <= Buffer.poolSize || pageBytes <= 2 * totalLength(views)) return;
+  views.forEach((view, index) => (batches[first + index] = Buffer.from(view)));
 }

@@ -19,10 +19,11 @@ import { endOf, partitionOf } from "../lane/state.ts";
 import { withManifest } from "../maintenance/layout.ts";
 import type { Topics } from "../topics.ts";
 import { type PageLimits, RecordPage, type RecordReader } from "./record-reader.ts";
+import { type Budgeted, answerBytesOf, acquireForRecords } from "./record-room.ts";
 
 export type Start = number | "earliest" | "latest" | { timestamp: number };
 
-export interface FetchRequest extends PageLimits {
+export interface FetchRequest extends PageLimits, Budgeted {
   topic: string;
   /** Makes the fetch fail, rather than read a successor, if the topic has been deleted and made again. */
   topicId?: string;
@@ -31,8 +32,6 @@ export interface FetchRequest extends PageLimits {
   /** The fetch waits for this many bytes, or for any record at all if it is 1 or less. */
   minBytes: number;
   waitMs: number;
-  /** Ends the wait early. */
-  signal?: AbortSignal;
 }
 
 export interface FetchResult {
@@ -89,9 +88,10 @@ export class Fetcher {
           (page.records.length === 0 || page.sizeBytes < minBytesOf(request))
         ) {
           if (page.nextOffset >= openPartition(lane, partition).endOffset) {
+            request.reservation?.keepWhileWaiting(answerBytesOf(page.records.length, page.sizeBytes), waiting.end);
             await lane.waitPast(lane.position, waitMs, waiting.signal);
           }
-          await this.reader.fill(lane, partition, page);
+          await this.fill(lane, request, page);
         }
         const highWatermark = openPartition(lane, partition).endOffset;
         return { topicId, records: page.records, nextOffset: page.nextOffset, highWatermark };
@@ -167,13 +167,21 @@ export class Fetcher {
       const page = new RecordPage(await this.resolve(lane, partition, start), request, fromTimestamp);
       try {
         checkInRange(openPartition(lane, partition), partition, page.nextOffset);
-        await this.reader.fill(lane, partition, page);
+        await this.fill(lane, request, page);
         return page;
       } catch (error) {
         const passed = openPartition(lane, partition).startOffset > page.nextOffset;
         if (typeof start === "number" || !passed || !hasCode(error, "offset_out_of_range")) throw error;
       }
     }
+  }
+
+  /** Takes memory only when there is something to read. */
+  private async fill(lane: Lane, request: FetchRequest, page: RecordPage): Promise<void> {
+    if (page.nextOffset >= openPartition(lane, request.partition).endOffset) return;
+    page.maxBytes = await acquireForRecords(request, request.maxRecords, request.maxBytes);
+    if (page.maxBytes === 0) page.full = true;
+    await this.reader.fill(lane, request.partition, page);
   }
 
   /** The offset that a start stands for, as of the lane's state. */

@@ -28,6 +28,8 @@ export class RecordPage {
   sizeBytes = 0;
   /** True once nothing more can be added. */
   full = false;
+  /** It may be lowered between reads, when memory is short. */
+  maxBytes: number;
   private scannedBytes = 0;
 
   constructor(
@@ -36,22 +38,24 @@ export class RecordPage {
     private readonly limits: PageLimits,
     /** Records are passed over until one has this timestamp or a later one. */
     private fromTimestamp = -Infinity,
-  ) {}
+  ) {
+    this.maxBytes = limits.maxBytes;
+  }
 
   get wantedBytes(): number {
-    return this.limits.key ? SCAN_STEP_BYTES : Math.max(MIN_STEP_BYTES, this.limits.maxBytes - this.sizeBytes);
+    return this.limits.key ? SCAN_STEP_BYTES : Math.max(MIN_STEP_BYTES, this.maxBytes - this.sizeBytes);
   }
 
   /** False if the page filled up before the end of these records. */
   addAll(records: readonly LogRecord[]): boolean {
-    const { maxRecords, maxBytes, key } = this.limits;
+    const { maxRecords, key } = this.limits;
     for (const record of records) {
       if (record.offset < this.nextOffset) continue;
       if (this.full) return false;
       const sizeBytes = contentBytes(record);
       if (record.timestamp >= this.fromTimestamp) this.fromTimestamp = -Infinity;
       if (this.fromTimestamp === -Infinity && (!key || record.key?.equals(key))) {
-        this.full = this.records.length > 0 && this.sizeBytes + sizeBytes > maxBytes;
+        this.full = this.records.length > 0 && this.sizeBytes + sizeBytes > this.maxBytes;
         if (this.full) return false;
         this.records.push(key ? copyOf(record) : record);
         this.sizeBytes += sizeBytes;

@@ -7,6 +7,7 @@ import { partitionNotFound, topicNotFound, topicReplaced } from "../../topics/to
 import { LaneClosed, type Lanes } from "../lane/lanes.ts";
 import type { Fetcher, Start } from "./fetcher.ts";
 import { copyOf, type RecordReader } from "./record-reader.ts";
+import { type Budgeted, acquireForRecords } from "./record-room.ts";
 
 // One call ends at whichever of these it reaches first.
 const MAX_SCANNED_BYTES = 32 * MIB;
@@ -30,7 +31,7 @@ export interface SearchPlace {
   range?: { offset: number; end: number };
 }
 
-export interface SearchRequest extends Criteria {
+export interface SearchRequest extends Criteria, Budgeted {
   topic: string;
   /** All of them in turn, by default. */
   partition?: number;
@@ -76,6 +77,7 @@ export class Searcher {
     if (first > last || first < (request.partition ?? 0))
       throw invalid("cursor", "it is from a search of another partition.");
 
+    const maxFoundBytes = await acquireForRecords(request, maxRecords, MAX_FOUND_BYTES);
     const [matches, startedMs] = [matcherOf(request), runtime.nowMs()];
     const result: SearchResult = { found: [], scanned: 0, remaining: 0 };
     let [scannedBytes, foundBytes] = [0, 0];
@@ -98,7 +100,7 @@ export class Searcher {
         for (const record of records) {
           const sizeBytes = contentBytes(record) + OVERHEAD_BYTES * (1 + record.headers.length);
           const copy = matches(record) && copyOf(record);
-          const isFull = result.found.length >= maxRecords || foundBytes >= MAX_FOUND_BYTES;
+          const isFull = result.found.length >= maxRecords || foundBytes >= maxFoundBytes;
           if (isFull || (copy && !hasRoomFor(copy))) return stopAt(partition, { offset: record.offset, end });
           result.scanned++;
           scannedBytes += sizeBytes;

@@ -1,0 +1,39 @@
+import { ServerResponse } from "node:http";
+import type { Reservation } from "../base/answer-budget.ts";
+import { KIB } from "../base/sizes.ts";
+
+/** A body of this length goes straight into the socket's buffer. */
+const MAX_UNCOUNTED_LENGTH = 16 * KIB;
+
+/** Sends every route's body under the answer budget. Hono hands a whole body to `end`, so that is where it is counted. */
+export class BudgetedResponse extends ServerResponse {
+  reservation: Reservation | undefined;
+
+  override end(body?: unknown): this {
+    const { reservation } = this;
+    const isWhole = typeof body === "string" || body instanceof Uint8Array;
+    // The answer to a pipelined request has no socket until those before it have been sent, so any number can pile up.
+    if (!reservation || !isWhole || (body.length <= MAX_UNCOUNTED_LENGTH && this.socket)) {
+      reservation?.release();
+      return super.end(body);
+    }
+    const sink = { write: (chunks: Buffer[]) => this.writePiece(chunks), drop: () => this.req.socket.destroy() };
+    void reservation.send([Buffer.from(body)], sink).then(() => super.end());
+    return this;
+  }
+
+  private writePiece(chunks: Buffer[]): Promise<void> {
+    return new Promise((resolve) => {
+      if (this.req.socket.destroyed) {
+        resolve();
+        return;
+      }
+      const done = (): void => {
+        this.off("close", done);
+        resolve();
+      };
+      this.on("close", done);
+      chunks.forEach((chunk, index) => this.write(chunk, index === chunks.length - 1 ? done : undefined));
+    });
+  }
+}
