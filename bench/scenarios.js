@@ -16,6 +16,11 @@ export const SCENARIOS = {
   },
   minio: { from: ["machine/on-minio.js", "onMinio"], targets: [[/ratio/, atLeast(0.5)]] },
   growth: { from: ["machine/growth.js", "growth"], targets: [[/ratio/, atMost(1.5)]] },
+  compaction: {
+    from: ["machine/compaction.js", "whileCompacting"],
+    options: ["keys", "recordsPerBatch", "isGzipped"],
+    targets: [[/compacting, p99/, atMost(100)]],
+  },
   soak: { from: ["machine/growth.js", "soak"], options: ["minutes"], runs: 1, targets: [[/ratio/, atMost(1.1)]] },
   trickle: {
     from: ["model/functions.js", "trickle"],

@@ -1,4 +1,5 @@
 import { coalesce, mapLimited } from "../base/async.ts";
+import { Pacer, WORK_NS } from "../base/pacer.ts";
 import { KIB, MIB, sum } from "../base/sizes.ts";
 import { type Lane, LaneClosed, PARALLEL_LANES } from "../log/lane/lanes.ts";
 import { deliveryOf } from "../records/delivery.ts";
@@ -35,13 +36,16 @@ export class Scanner {
   private readonly step = coalesce(() => this.scanSome());
   /** By topic id, for as long as that is a source. The process's cache could swap a lane for one that has read nothing. */
   private readonly lanes = new Map<string, Lane[]>();
+  private readonly pacer: Pacer;
   private turn = 0;
   private hasWarned = false;
 
   constructor(
     private readonly queue: Queue,
     private readonly spiller: Spiller,
-  ) {}
+  ) {
+    this.pacer = new Pacer(queue.services.context.runtime);
+  }
 
   /** Puts in the lines all that was produced before the call. False if the time ran out first. */
   async catchUp(isOver: () => boolean): Promise<boolean> {
@@ -163,6 +167,7 @@ export class Scanner {
         scannedBytes += RECORD_OVERHEAD_BYTES + contentBytes(stored);
       }
       ({ through } = page);
+      await this.pacer.spend(WORK_NS.record * page.records.length);
       if (scannedBytes >= MAX_BYTES_PER_STEP * share) break;
     }
     return [partition, start, through, found];

@@ -1,6 +1,7 @@
 import { inChunksOf, upTo } from "../base/collections.ts";
 import { unwrap, wrap } from "../base/envelope.ts";
 import { required } from "../base/errors.ts";
+import { Pacer, WORK_NS } from "../base/pacer.ts";
 import { sortable } from "../base/text.ts";
 import { Gone } from "../log/gone.ts";
 import type { Context } from "../storage/context.ts";
@@ -40,22 +41,26 @@ export async function writeSpill(
     count: countOf(spans),
   };
   let remaining = spill.count;
-  const blocks = inChunksOf(BLOCK_ROWS, spans).map((block) => {
+  const rows = spans.map((span) => ({ row: toRow(span), count: span.count }));
+  const pacer = new Pacer(runtime);
+  const blocks: Buffer[] = [];
+  for (const block of inChunksOf(BLOCK_ROWS, rows)) {
     const payload = Buffer.alloc(block.length * ROW_BYTES);
     let position = 0;
-    for (const span of block) {
-      for (const number of [...toRow(span), remaining]) position = payload.writeDoubleBE(number, position);
-      remaining -= span.count;
+    for (const { row, count } of block) {
+      for (const number of [...row, remaining]) position = payload.writeDoubleBE(number, position);
+      remaining -= count;
     }
-    return wrap("spill", null, payload);
-  });
+    blocks.push(wrap("spill", null, payload));
+    await pacer.spend(WORK_NS.spillRow * block.length);
+  }
   await objects.put(spill.key, blocks);
   return spill;
 }
 
 /** Up to `count` rows from `from` on, in one GET. */
 export async function readSpill(
-  { objects, cache }: Context,
+  { objects, cache, runtime }: Context,
   { key, rowCount }: Pick<Spill, "key" | "rowCount">,
   from: number,
   count: number,
@@ -70,12 +75,16 @@ export async function readSpill(
     const blocks = upTo(endBlock - firstBlock).map((block) => bytes.subarray(block * BLOCK_BYTES));
     return Buffer.concat(blocks.map((block) => unwrap("spill", block, what).payload));
   });
-  return upTo(end - from).map((index) => {
-    const position = (from - firstBlock * BLOCK_ROWS + index) * ROW_BYTES;
+  const pacer = new Pacer(runtime);
+  const spans: SpilledSpan[] = [];
+  for (let row = from; row < end; row++) {
+    const position = (row - firstBlock * BLOCK_ROWS) * ROW_BYTES;
     const numbers = upTo(ROW_NUMBERS).map((column) => payloads.readDoubleBE(position + 8 * column));
     const remaining = required(numbers.pop(), "a count");
-    return { ...fromRow(numbers as Row), remaining };
-  });
+    spans.push({ ...fromRow(numbers as Row), remaining });
+    await pacer.spend(WORK_NS.spillRow);
+  }
+  return spans;
 }
 
 /** How many of the messages left in the spill rank after `rank`. */

@@ -1,4 +1,5 @@
 import { checksum } from "../base/checksum.ts";
+import { WORK_NS } from "../base/pacer.ts";
 import { MalformedBatch } from "./record.ts";
 import { readInt64, writeInt64 } from "./wire.ts";
 
@@ -80,6 +81,11 @@ export class Batch {
   computeChecksum(): number {
     return checksum(this.bytes.subarray(AT.attributes));
   }
+}
+
+/** What to tell a `Pacer` for copying or indexing a batch. */
+export function copyingWorkNs({ bytes }: Batch): number {
+  return WORK_NS.batch + WORK_NS.copiedByte * bytes.length;
 }
 
 /** The batches that lie end to end in `bytes`, as views on them. */

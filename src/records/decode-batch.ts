@@ -1,4 +1,5 @@
 import { messageOf } from "../base/errors.ts";
+import { WORK_NS } from "../base/pacer.ts";
 import { MIB } from "../base/sizes.ts";
 import { AT, ATTRIBUTE, type Batch, BATCH_HEADER_BYTES } from "./batch.ts";
 import { codecOf } from "./compression.ts";
@@ -14,30 +15,69 @@ const NO_HEADERS: readonly RecordHeader[] = [];
 /** The records of a batch, as views on its bytes or on their decompressed copy. A control batch shows none. */
 export async function decodeBatch(batch: Batch): Promise<LogRecord[]> {
   if (batch.attributes & ATTRIBUTE.control) return [];
-  const body = await decompressedBody(batch);
-  const reader = new Reader(body);
-  const { baseOffset, recordCount } = batch;
-  const baseTimestamp = readInt64(batch.bytes, AT.baseTimestamp);
-  const appendTime = batch.attributes & ATTRIBUTE.logAppendTime ? batch.maxTimestamp : undefined;
-
-  // A few bytes that are compressed could otherwise become gigabytes of objects.
-  const room = { parts: MAX_PARTS_PER_BATCH - recordCount };
-  if (room.parts < 0) throw tooManyParts();
+  const cursor = await RecordCursor.open(batch);
   const records: LogRecord[] = [];
-  while (records.length < recordCount) {
+  for (let record; (record = cursor.next());) records.push(record);
+  return records;
+}
+
+/** Decodes a batch's records one at a time, for a caller that must pause between them or copy their bytes. */
+export class RecordCursor {
+  private readonly reader: Reader;
+  private readonly baseOffset: number;
+  private readonly baseTimestamp: number;
+  private readonly appendTime: number | undefined;
+  private recordsLeft: number;
+  /** A few bytes that are compressed could otherwise become gigabytes of objects. */
+  private readonly room: { parts: number };
+
+  private constructor(
+    batch: Batch,
+    /** The encoded records, decompressed. */
+    readonly body: Buffer,
+  ) {
+    this.reader = new Reader(body);
+    this.baseOffset = batch.baseOffset;
+    this.baseTimestamp = readInt64(batch.bytes, AT.baseTimestamp);
+    this.appendTime = batch.attributes & ATTRIBUTE.logAppendTime ? batch.maxTimestamp : undefined;
+    this.recordsLeft = batch.recordCount;
+    this.room = { parts: MAX_PARTS_PER_BATCH - batch.recordCount };
+    if (this.room.parts < 0) throw tooManyParts();
+  }
+
+  static async open(batch: Batch): Promise<RecordCursor> {
+    return new RecordCursor(batch, await decompressedBody(batch));
+  }
+
+  /** Where in `body` the next record begins. */
+  get position(): number {
+    return this.reader.position;
+  }
+
+  /** Undefined after the last. */
+  next(): LogRecord | undefined {
+    const { reader } = this;
+    if (this.recordsLeft <= 0) {
+      if (reader.position !== this.body.length) throw new MalformedBatch("a batch holds more than its records");
+      return undefined;
+    }
+    this.recordsLeft--;
     const sizeBytes = reader.varint();
     const end = reader.position + sizeBytes;
     reader.byte();
-    const createTime = baseTimestamp + reader.varint();
-    const offset = baseOffset + reader.varint();
+    const createTime = this.baseTimestamp + reader.varint();
+    const offset = this.baseOffset + reader.varint();
     const key = reader.field();
     const value = reader.field();
-    const headers = readHeaders(reader, room);
+    const headers = readHeaders(reader, this.room);
     if (reader.position !== end) throw new MalformedBatch("a record's length is wrong");
-    records.push({ offset, timestamp: appendTime ?? createTime, key, value, headers });
+    return { offset, timestamp: this.appendTime ?? createTime, key, value, headers };
   }
-  if (reader.position !== body.length) throw new MalformedBatch("a batch holds more than its records");
-  return records;
+}
+
+/** What to tell a `Pacer` for this many bytes of one of the batch's records. */
+export function recordWorkNs(batch: Batch, sizeBytes: number): number {
+  return WORK_NS.record + sizeBytes * (batch.attributes & ATTRIBUTE.codec ? WORK_NS.codedByte : WORK_NS.copiedByte);
 }
 
 async function decompressedBody(batch: Batch): Promise<Buffer> {

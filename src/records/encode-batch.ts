@@ -2,7 +2,7 @@ import { required } from "../base/errors.ts";
 import { AT, ATTRIBUTE, Batch, BATCH_HEADER_BYTES, MAGIC } from "./batch.ts";
 import type { Codec } from "./codec.ts";
 import { codecId } from "./compression.ts";
-import type { LogRecord, RecordContent } from "./record.ts";
+import { type LogRecord, NO_TIMESTAMP, type RecordContent } from "./record.ts";
 import { fieldSize, varintSize, writeInt64, Writer } from "./wire.ts";
 
 export interface ProducerStamp {
@@ -28,24 +28,18 @@ export function sizeAlone(record: RecordContent): number {
 export function encodeBatch(records: readonly LogRecord[], options: BatchOptions = {}): Batch {
   const { codec, logAppendTime, producer } = options;
   const baseTimestamp = required(records[0], "a batch's first record").timestamp;
-  const bytes = withRecords(records, 0, baseTimestamp, codec);
+  const bytes = withRecords(records, baseTimestamp, codec);
   writeInt64(bytes, AT.baseOffset, 0);
   bytes.writeInt32BE(-1, AT.leaderEpoch);
   bytes[AT.magic] = MAGIC;
   bytes.writeUInt16BE(codecId(codec) | (logAppendTime ? ATTRIBUTE.logAppendTime : 0), AT.attributes);
   bytes.writeInt32BE(records.at(-1)?.offset ?? 0, AT.lastOffsetDelta);
+  writeInt64(bytes, AT.baseTimestamp, baseTimestamp);
   writeInt64(bytes, AT.producerId, producer?.id ?? -1);
   bytes.writeInt16BE(producer?.epoch ?? -1, AT.producerEpoch);
   bytes.writeInt32BE(producer?.sequence ?? -1, AT.baseSequence);
-  return finish(bytes, records, baseTimestamp);
-}
-
-/** The batch with only some of its records, at least one. It spans the same offsets, and they keep theirs. */
-export function retainRecords(batch: Batch, records: readonly LogRecord[], codec: Codec | undefined): Batch {
-  const baseTimestamp = required(records[0], "a batch's first record").timestamp;
-  const bytes = withRecords(records, batch.baseOffset, baseTimestamp, codec);
-  batch.bytes.copy(bytes, 0, 0, BATCH_HEADER_BYTES);
-  return finish(bytes, records, baseTimestamp);
+  const maxTimestamp = records.reduce((max, record) => Math.max(max, record.timestamp), baseTimestamp);
+  return finishBatch(bytes, records.length, maxTimestamp);
 }
 
 /** A batch that spans these offsets and has no records. */
@@ -56,19 +50,19 @@ export function emptyBatch(baseOffset: number, endOffset: number): Batch {
   bytes[AT.magic] = MAGIC;
   bytes.writeUInt16BE(0, AT.attributes);
   bytes.writeInt32BE(Math.min(endOffset - baseOffset, 2 ** 31) - 1, AT.lastOffsetDelta);
-  return finish(bytes, [], -1);
+  return finishBatch(bytes, 0, NO_TIMESTAMP);
 }
 
 /** A batch whose header is yet to be filled in. */
-function withRecords(records: readonly LogRecord[], baseOffset: number, baseTimestamp: number, codec?: Codec): Buffer {
-  const sizes = records.map((record) => bodySize(record, record.offset - baseOffset, record.timestamp - baseTimestamp));
+function withRecords(records: readonly LogRecord[], baseTimestamp: number, codec?: Codec): Buffer {
+  const sizes = records.map((record) => bodySize(record, record.offset, record.timestamp - baseTimestamp));
   const bytes = Buffer.allocUnsafe(sizes.reduce((total, size) => total + varintSize(size) + size, BATCH_HEADER_BYTES));
   const writer = new Writer(bytes, BATCH_HEADER_BYTES);
   records.forEach((record, index) => {
     writer.varint(sizes[index] ?? 0);
     writer.varint(0); // The record's attributes, which Kafka does not use.
     writer.varint(record.timestamp - baseTimestamp);
-    writer.varint(record.offset - baseOffset);
+    writer.varint(record.offset);
     writer.field(record.key);
     writer.field(record.value);
     writer.varint(record.headers.length);
@@ -81,12 +75,11 @@ function withRecords(records: readonly LogRecord[], baseOffset: number, baseTime
   return Buffer.concat([bytes.subarray(0, BATCH_HEADER_BYTES), codec.compress(bytes.subarray(BATCH_HEADER_BYTES))]);
 }
 
-function finish(bytes: Buffer, records: readonly LogRecord[], baseTimestamp: number): Batch {
-  const maxTimestamp = records.reduce((max, record) => Math.max(max, record.timestamp), baseTimestamp);
+/** Fills in the fields of the header that depend on which records follow it. */
+export function finishBatch(bytes: Buffer, recordCount: number, maxTimestamp: number): Batch {
   bytes.writeInt32BE(bytes.length - AT.leaderEpoch, AT.length);
-  writeInt64(bytes, AT.baseTimestamp, baseTimestamp);
   writeInt64(bytes, AT.maxTimestamp, maxTimestamp);
-  bytes.writeInt32BE(records.length, AT.recordCount);
+  bytes.writeInt32BE(recordCount, AT.recordCount);
   const batch = new Batch(bytes);
   bytes.writeUInt32BE(batch.computeChecksum(), AT.checksum);
   return batch;

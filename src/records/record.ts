@@ -15,6 +15,9 @@ export interface LogRecord extends RecordContent {
   timestamp: number;
 }
 
+/** What a Kafka producer sends for a record that has no timestamp. */
+export const NO_TIMESTAMP = -1;
+
 /** The last millisecond that a JavaScript date can hold. */
 export const MAX_TIMESTAMP = 8_640_000_000_000_000;
 

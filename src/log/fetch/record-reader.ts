@@ -1,10 +1,11 @@
-import { damaged, hasCode } from "../../base/errors.ts";
+import { hasCode } from "../../base/errors.ts";
 import { KIB, MIB } from "../../base/sizes.ts";
 import type { Batch } from "../../records/batch.ts";
 import { decodeBatch } from "../../records/decode-batch.ts";
-import { contentBytes, type LogRecord, MalformedBatch } from "../../records/record.ts";
+import { contentBytes, type LogRecord } from "../../records/record.ts";
 import { type Lane, openPartition } from "../lane/lanes.ts";
 import { partitionOf } from "../lane/state.ts";
+import { readingStored } from "../segments/stored-batch.ts";
 import type { BatchReader } from "./batch-reader.ts";
 
 /** A page ends after this many bytes of records have been looked at, even if a key filter took none of them. */
@@ -139,13 +140,8 @@ export class RecordReader {
   }
 }
 
-export async function decodeStored(batch: Batch, laneId: string, partition: number): Promise<LogRecord[]> {
-  try {
-    return await decodeBatch(batch);
-  } catch (error) {
-    if (!(error instanceof MalformedBatch)) throw error;
-    throw damaged(`The batch at offset ${batch.baseOffset} of partition ${partition} in lane ${laneId}`, error.message);
-  }
+export function decodeStored(batch: Batch, laneId: string, partition: number): Promise<LogRecord[]> {
+  return readingStored(batch, laneId, partition, decodeBatch);
 }
 
 /** A record is otherwise a view, which keeps in memory the whole of the bytes that it was found in. */

@@ -1,11 +1,13 @@
 import { countThatFit } from "../../base/collections.ts";
 import { required } from "../../base/errors.ts";
 import { sum } from "../../base/sizes.ts";
+import { ATTRIBUTE, type Batch } from "../../records/batch.ts";
+import { RecordCursor, recordWorkNs } from "../../records/decode-batch.ts";
 import type { LogRecord } from "../../records/record.ts";
-import { decodeStored } from "../fetch/record-reader.ts";
 import type { Cleaning } from "../segments/manifest.ts";
 import type { Scanner } from "../segments/scanner.ts";
 import type { Segment } from "../segments/segment.ts";
+import { readingStored } from "../segments/stored-batch.ts";
 import { KeyMap } from "./key-map.ts";
 import { cleaningOf, compactionTimeOf, expiredTombstonesBelow, isTooYoung, withMark } from "./plan-compaction.ts";
 import { type Piece, Rewrite } from "./rewrite.ts";
@@ -148,17 +150,29 @@ export class Compaction {
             return { end, unfinished: true };
           this.mappedBytes += batch.bytes.length;
 
-          for (const { key, value, offset } of await decodeStored(batch, swap.lane.id, segment.partition)) {
-            if (!key || offset < cleanOffset || offset >= pass.end) continue;
-            if (!this.keys.set(segment.partition, key, offset)) {
-              swap.context.observer.count("key_map_filled");
-              return { end: offset, unfinished: true };
-            }
-            pass.sawTombstone ||= value === null;
-          }
+          const unmapped = await readingStored(batch, swap.lane.id, segment.partition, () =>
+            this.mapBatch(batch, segment.partition, pass),
+          );
+          if (unmapped === undefined) continue;
+          swap.context.observer.count("key_map_filled");
+          return { end: unmapped, unfinished: true };
         }
       }
     }
     return {};
+  }
+
+  /** Gives the offset of the first record for whose key the map had no room, if there was one. */
+  private async mapBatch(batch: Batch, partition: number, pass: Pass): Promise<number | undefined> {
+    if (batch.attributes & ATTRIBUTE.control) return undefined;
+    const cursor = await RecordCursor.open(batch);
+    for (let start = 0, record; (record = cursor.next()); start = cursor.position) {
+      await this.scanner.pacer.spend(recordWorkNs(batch, cursor.position - start));
+      const { key, value, offset } = record;
+      if (!key || offset < pass.before.cleanOffset || offset >= pass.end) continue;
+      if (!this.keys.set(partition, key, offset)) return offset;
+      pass.sawTombstone ||= value === null;
+    }
+    return undefined;
   }
 }

@@ -2,13 +2,12 @@ import { inRuns } from "../../base/collections.ts";
 import { required } from "../../base/errors.ts";
 import { sum } from "../../base/sizes.ts";
 import type { Batch } from "../../records/batch.ts";
-import { codecOf } from "../../records/compression.ts";
-import { retainRecords } from "../../records/encode-batch.ts";
 import type { LogRecord } from "../../records/record.ts";
-import { decodeStored } from "../fetch/record-reader.ts";
+import { retainRecords } from "../../records/retain-records.ts";
 import { partitionOf } from "../lane/state.ts";
 import type { Scanner } from "../segments/scanner.ts";
 import type { Extent, Segment } from "../segments/segment.ts";
+import { readingStored } from "../segments/stored-batch.ts";
 import type { SegmentDraft } from "../segments/write-segments.ts";
 import { extentOf, joinExtents } from "./layout.ts";
 import type { Swap } from "./swap.ts";
@@ -107,11 +106,9 @@ export class Rewrite {
     }
   }
 
-  private async filtered(batch: Batch, { partition }: Segment, filter: RecordFilter): Promise<Batch | undefined> {
-    const records = await decodeStored(batch, this.swap.lane.id, partition);
-    const kept = records.filter((record) => record.offset >= filter.below || filter.keeps(record));
-    if (kept.length === records.length) return batch;
-    return kept.length > 0 ? retainRecords(batch, kept, await codecOf(batch)) : undefined;
+  private filtered(batch: Batch, { partition }: Segment, filter: RecordFilter): Promise<Batch | undefined> {
+    const keeps = (record: LogRecord): boolean => record.offset >= filter.below || filter.keeps(record);
+    return readingStored(batch, this.swap.lane.id, partition, () => retainRecords(batch, keeps, this.scanner.pacer));
   }
 }
 

@@ -1,11 +1,14 @@
-import { countThatFit, inGroupsUpTo, inRuns } from "../../base/collections.ts";
+import { countThatFit, inGroupsUpTo } from "../../base/collections.ts";
 import { required } from "../../base/errors.ts";
+import { Pacer } from "../../base/pacer.ts";
 import { isOlderThan } from "../../base/runtime.ts";
 import { sum } from "../../base/sizes.ts";
+import { type Batch, copyingWorkNs } from "../../records/batch.ts";
 import { batchesOfRun, readSlices } from "../fetch/read-runs.ts";
 import { endOf, hasRemovedRuns, type Run, type Slice } from "../lane/state.ts";
+import type { Extent } from "../segments/segment.ts";
 import type { SegmentDraft } from "../segments/write-segments.ts";
-import { extentOf, joinExtents, type Layout } from "./layout.ts";
+import { joinExtents, type Layout } from "./layout.ts";
 import type { Swap } from "./swap.ts";
 
 /** A backlog is taken this many times `sealSlices` at once. */
@@ -62,28 +65,36 @@ export async function seal(swap: Swap, { slices, partitions }: SealPlan): Promis
     "borrow",
   );
 
-  const drafts = partitions.flatMap(({ partition, startOffset, runs }) => {
-    const timed = runs.flatMap((run) =>
-      Array.from(batchesOfRun(run, required(bytes.get(run.slice), "a slice"), startOffset), (batch) => ({
-        batch,
-        logBytes: batch.bytes.length,
-        firstAppendMs: run.slice.timeMs,
-        lastAppendMs: run.slice.timeMs,
-      })),
-    );
-    const rolled = inRuns(timed, extentOf, (extent, next) => joinExtents(swap.settings, extent, next));
-    return rolled.map(({ summary, elements }): SegmentDraft => {
-      const batches = elements.map(({ batch }) => batch);
-      return {
-        ...summary,
+  const pacer = new Pacer(swap.context.runtime);
+  const drafts: SegmentDraft[] = [];
+  for (const { partition, startOffset, runs } of partitions) {
+    const segments: { extent: Extent; batches: Batch[] }[] = [];
+    for (const run of runs) {
+      const { timeMs } = run.slice;
+      for (const batch of batchesOfRun(run, required(bytes.get(run.slice), "a slice"), startOffset)) {
+        const extent = { logBytes: batch.bytes.length, firstAppendMs: timeMs, lastAppendMs: timeMs };
+        const last = segments.at(-1);
+        const joined = last && joinExtents(swap.settings, last.extent, extent);
+        if (last && joined) {
+          last.extent = joined;
+          last.batches.push(batch);
+        } else {
+          segments.push({ extent, batches: [batch] });
+        }
+        await pacer.spend(copyingWorkNs(batch));
+      }
+    }
+    for (const { extent, batches } of segments) {
+      drafts.push({
+        ...extent,
         partition,
         baseOffset: required(batches[0], "a batch").baseOffset,
         endOffset: required(batches.at(-1), "a batch").endOffset,
         batchCount: batches.length,
         batches: () => inGroupsUpTo(swap.tuning.windowBytes, batches, (batch) => batch.bytes.length),
-      };
-    });
-  });
+      });
+    }
+  }
   await swap.commit({ drafts, sealedSlices: slices.length });
   swap.context.observer.count("sealed");
 }

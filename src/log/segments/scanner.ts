@@ -1,6 +1,8 @@
 import { ByteCache } from "../../base/byte-cache.ts";
 import { NO_BYTES } from "../../base/envelope.ts";
-import { type Batch, splitBatches } from "../../records/batch.ts";
+import { Pacer, WORK_NS } from "../../base/pacer.ts";
+import { sum } from "../../base/sizes.ts";
+import { type Batch, copyingWorkNs, splitBatches } from "../../records/batch.ts";
 import type { Context } from "../../storage/context.ts";
 import type { ByteRange } from "../../storage/object-store.ts";
 import { Gone } from "../gone.ts";
@@ -17,12 +19,15 @@ const STEPS_PER_WINDOW = 4;
  * windows, so the segments that share an object share its GETs.
  */
 export class Scanner implements ByteSource {
+  /** For whoever works on the batches too, so that the whole job shares its slices. */
+  readonly pacer: Pacer;
   private readonly windows: ByteCache;
 
   constructor(
     private readonly context: Context,
     private readonly windowBytes: number,
   ) {
+    this.pacer = new Pacer(context.runtime);
     this.windows = new ByteCache(WINDOWS_KEPT * windowBytes);
   }
 
@@ -34,6 +39,7 @@ export class Scanner implements ByteSource {
   /** The segment's checked batches, some at a time, from the block that holds `fromOffset`. */
   async *batches(segment: Segment, fromOffset = 0): AsyncGenerator<Batch[]> {
     const index = await this.index(segment);
+    await this.pacer.spend(WORK_NS.segment);
     for (let first = index.blockForOffset(fromOffset); first < index.blockCount;) {
       const { end } = index.pageOf(first, this.windowBytes / STEPS_PER_WINDOW);
       const following = this.numberOf(segment.position + index.block(end).position) + 1;
@@ -45,7 +51,9 @@ export class Scanner implements ByteSource {
           this.window(segment.object, following).catch(() => NO_BYTES),
         );
       }
-      yield splitBatches(await bytes);
+      const batches = splitBatches(await bytes);
+      await this.pacer.spend(sum(batches, copyingWorkNs));
+      yield batches;
       first = end;
     }
   }

@@ -1,5 +1,6 @@
+import { Pacer, WORK_NS } from "../../base/pacer.ts";
 import { KIB, sum, totalLength } from "../../base/sizes.ts";
-import type { Batch } from "../../records/batch.ts";
+import { type Batch, copyingWorkNs } from "../../records/batch.ts";
 import type { Context } from "../../storage/context.ts";
 import { IndexBuilder } from "./segment-index.ts";
 import type { Segment } from "./segment.ts";
@@ -31,6 +32,7 @@ export async function writeSegments(
     drafts,
     (draft) => draft.logBytes + builderFor(draft).maxFooterBytes(draft.logBytes, draft.batchCount),
   );
+  const pacer = new Pacer(context.runtime);
   let written: Segment[] = [];
 
   async function* chunks(padded: boolean): AsyncGenerator<Buffer> {
@@ -39,7 +41,10 @@ export async function writeSegments(
     for (const draft of drafts) {
       const builder = builderFor(draft);
       for await (const batches of draft.batches()) {
-        for (const batch of batches) builder.add(batch);
+        for (const batch of batches) {
+          builder.add(batch);
+          await pacer.spend(copyingWorkNs(batch));
+        }
         yield* joined(batches.map((batch) => batch.bytes));
       }
       const { partition, baseOffset, endOffset, logBytes, batchCount, firstAppendMs, lastAppendMs } = draft;
@@ -61,6 +66,7 @@ export async function writeSegments(
       });
       position += logBytes + footer.length;
       if (segments.length === drafts.length) written = segments;
+      await pacer.spend(WORK_NS.segment);
       yield footer;
     }
     // A streamed PUT must say its size first, and a footer's is known only to within a few entries.
