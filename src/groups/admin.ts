@@ -1,21 +1,29 @@
+import { NEEDS, trustedCaller } from "../auth/rules.ts";
 import { mapLimited } from "../base/async.ts";
 import { groupBy, upTo } from "../base/collections.ts";
 import { BucketlogError, hasCode, invalid } from "../base/errors.ts";
 import { quote } from "../base/text.ts";
+import {
+  type Arrival,
+  notAfterDeletion,
+  notOnSuccessor,
+  overtaken,
+  refuseIfHeldTooLong,
+  refuseIfOvertaken,
+} from "../journal/late.ts";
 import type { OffsetRange } from "../log/fetch/fetcher.ts";
 import { PARALLEL_LANES } from "../log/lane/lanes.ts";
 import { partitionNotFound, type Topic } from "../topics/topic.ts";
 import { subscriptionOf } from "./classic/consumer-protocol.ts";
 import { packOffset, type ResetCommand } from "./commands.ts";
 import type { OffsetCommit } from "./commit.ts";
-import type { TopicCheck } from "./consumers.ts";
 import { describe, type GroupDescription, type GroupSummary, summarise } from "./describe.ts";
 import { orIfNoGroup } from "./directory.ts";
 import type { Group } from "./group.ts";
 import { learnTopic, topicKeepsChanging } from "./learn.ts";
 import { outOfRange } from "./positions.ts";
 import type { GroupServices } from "./services.ts";
-import { isInUse, positionOf, sessionsOf, type TopicPartition } from "./state.ts";
+import { isInUse, positionOf, sessionsOf, slotOf, type TopicPartition } from "./state.ts";
 
 export type ResetTarget = "earliest" | "latest" | { offset: number } | { timestamp: number } | { shift: number };
 
@@ -50,62 +58,96 @@ export class GroupAdmin {
     return { groups: found.flat(), next };
   }
 
-  describe(name: string, sight = SEES_ALL): Promise<GroupDescription> {
-    return this.services.directory.using(name, (group) => describe(this.services, group, sight.topic));
+  async describe(name: string, { grants } = trustedCaller(this.services.context.runtime)): Promise<GroupDescription> {
+    grants.require(...NEEDS.seeGroup, name);
+    const isVisible = (topic: string): boolean => grants.allow(...NEEDS.seeTopic, topic);
+    return this.services.directory.using(name, (group) => describe(this.services, group, isVisible));
   }
 
   /** Offsets outside a partition's range become its nearest end. A group that is given topics need not exist yet. */
-  async reset(name: string, request: ResetRequest, check?: TopicCheck): Promise<OffsetChange[]> {
+  async reset(
+    name: string,
+    request: ResetRequest,
+    requester = trustedCaller(this.services.context.runtime),
+  ): Promise<OffsetChange[]> {
+    const { grants } = requester;
+    grants.require(...NEEDS.resetOffsets, name);
     const found = this.services.directory.using(name, (group) => Promise.resolve(group));
     const group = await (request.topics ? found.catch(orIfNoGroup(undefined)) : found);
     const changes: OffsetChange[] = [];
-    const ids = new Map<string, string>();
+    const topics: Topic[] = [];
     for (const topicName of new Set(request.topics ?? group?.state.topics.keys())) {
-      if (request.topics) check?.(topicName);
-      else checkUnnamed(check, topicName);
+      if (request.topics) grants.require(...NEEDS.readTopic, topicName);
+      else if (!grants.allow(...NEEDS.readTopic, topicName)) throw hasUnreadableTopic();
       const described = await this.services.fetcher.describe(topicName).catch((error: unknown) => {
         if (request.topics || !hasCode(error, "topic_not_found")) throw error;
       });
       if (!described) continue;
-      ids.set(topicName, described.topic.id);
+      topics.push(described.topic);
       for (const change of await this.planReset(group, described, request)) changes.push(change);
     }
-    if (!request.dryRun) await this.store(name, changes, ids);
+    const isShift = typeof request.to === "object" && "shift" in request.to;
+    const isPlanCurrent = ({ entry, state }: Group): boolean =>
+      (!group || group.entry.id === entry.id) &&
+      (!isShift || changes.every((change) => positionOf(slotOf(state, change)) === change.previous));
+    if (!request.dryRun) await this.store(name, changes, topics, requester, { create: !group, isPlanCurrent });
     return changes;
   }
 
-  /** Commits for a consumer that is not a member, and so only to topics that no member is reading. */
-  async commit(name: string, offsets: readonly OffsetCommit[]): Promise<void> {
-    const ids = new Map<string, string>();
+  /** A reset to exactly these offsets, and so only in topics that no member is reading. */
+  async commit(
+    name: string,
+    offsets: readonly OffsetCommit[],
+    requester = trustedCaller(this.services.context.runtime),
+  ): Promise<void> {
+    requester.grants.require(...NEEDS.resetOffsets, name);
+    for (const { topic } of offsets) requester.grants.require(...NEEDS.readTopic, topic);
+    const topics: Topic[] = [];
     for (const [topicName, own] of groupBy(offsets, ({ topic }) => topic)) {
       const { topic, partitions } = await this.services.fetcher.describe(topicName);
-      ids.set(topicName, topic.id);
+      topics.push(topic);
       for (const one of own) {
         const range = rangeOf(topic, partitions, one.partition);
         if (one.offset > range.latest) throw outOfRange(one, range);
       }
     }
-    await this.store(name, offsets, ids);
+    await this.store(name, offsets, topics, requester);
   }
 
-  deleteOffset(name: string, { topic, partition }: TopicPartition): Promise<undefined> {
-    return this.services.directory.using(name, async (group): Promise<undefined> => {
-      const { classic, topics } = group.state;
+  async deleteOffset(
+    name: string,
+    { topic, partition }: TopicPartition,
+    requester = trustedCaller(this.services.context.runtime),
+  ): Promise<undefined> {
+    requester.grants.require(...NEEDS.resetOffsets, name);
+    requester.grants.require(...NEEDS.readTopic, topic);
+    const { directory, topics } = this.services;
+    await topics.using(topic, partition, () => Promise.resolve());
+    const remove = async (group: Group): Promise<undefined> => {
+      const { classic } = group.state;
       if (classic.members.some((member) => subscriptionOf(classic, member).includes(topic))) throw active(group);
-      const id = topics.get(topic)?.id;
+      const id = group.state.topics.get(topic)?.id;
       if (id === undefined) return;
-      const { kind } = await group.append({ kind: "reset", topics: [{ name: topic, id, offsets: [[partition, -1]] }] });
-      if (kind === "active") throw active(group);
-    });
+      const command: ResetCommand = { kind: "reset", topics: [{ name: topic, id, offsets: [[partition, -1]] }] };
+      if ((await group.appendIfCurrent(command, requester)).kind === "active") throw active(group);
+    };
+    return directory.using(name, notOnSuccessor(remove));
   }
 
-  delete(name: string): Promise<void> {
-    const { directory } = this.services;
-    return directory.using(name, async (group) => {
-      if (sessionsOf(group.state).length > 0 || (await group.append({ kind: "close" })).kind === "active")
-        throw active(group);
+  async delete(name: string, requester = trustedCaller(this.services.context.runtime)): Promise<void> {
+    requester.grants.require(...NEEDS.deleteGroup, name);
+    return this.close(name, requester);
+  }
+
+  private close(name: string, request: Arrival): Promise<void> {
+    const { directory, context } = this.services;
+    const close = async (group: Group): Promise<void> => {
+      if (sessionsOf(group.state).length > 0) throw active(group);
+      refuseIfOvertaken(context.runtime, request, [{ arrivalMs: group.entry.createdAtMs }]);
+      if ((await group.appendIfCurrent({ kind: "close" }, request)).kind === "active") throw active(group);
       await directory.buryIfAble(group.entry);
-    });
+    };
+    return directory.using(name, notOnSuccessor(close));
   }
 
   private planReset(
@@ -137,36 +179,40 @@ export class GroupAdmin {
     throw invalid("to.shift", `the group has no offset to shift in partition ${partition} of ${quote(topic)}.`);
   }
 
-  /** `ids` are those of the topics for which the offsets were worked out. */
-  private store(name: string, offsets: readonly OffsetCommit[], ids: ReadonlyMap<string, string>): Promise<void> {
-    const topics = Array.from(
-      groupBy(offsets, ({ topic }) => topic),
-      ([topic, own]): ResetCommand["topics"][number] => ({
-        name: topic,
-        id: ids.get(topic) ?? "",
-        offsets: own.map(packOffset),
-      }),
+  /** `planned` are the topics for which the offsets were worked out. */
+  private store(
+    name: string,
+    offsets: readonly OffsetCommit[],
+    planned: readonly Topic[],
+    request: Arrival,
+    { create = true, isPlanCurrent }: { create?: boolean; isPlanCurrent?: (group: Group) => boolean } = {},
+  ): Promise<void> {
+    const { directory, context } = this.services;
+    refuseIfHeldTooLong(context.runtime, request);
+    refuseIfOvertaken(
+      context.runtime,
+      request,
+      planned.map(({ createdAtMs }) => ({ arrivalMs: createdAtMs })),
     );
+    const byTopic = groupBy(offsets, ({ topic }) => topic);
+    const topics = planned.map(({ name, id }) => ({ name, id, offsets: byTopic.get(name)?.map(packOffset) ?? [] }));
     const write = async (group: Group): Promise<void> => {
-      if (topics.some((topic) => isInUse(group.state, topic.name))) throw active(group);
+      if (group.state.classic.members.length > 0 || topics.some((topic) => isInUse(group.state, topic.name)))
+        throw active(group);
       for (const topic of topics) await learnTopic(this.services, group, topic.name, "error");
-      const { kind } = await group.append({ kind: "reset", topics });
+      if (isPlanCurrent?.(group) === false) throw overtaken();
+      const { kind } = await group.appendIfCurrent({ kind: "reset", topics }, request);
       if (kind === "active") throw active(group);
-      if (kind === "stale") throw topicKeepsChanging([...ids.keys()].join());
+      if (kind === "stale") throw topicKeepsChanging(topics.map((topic) => topic.name).join());
     };
-    return this.services.directory.using(name, write, { create: true });
+    return directory.using(name, notAfterDeletion(write), { create });
   }
 }
 
-/** The caller did not name this topic, and must not learn of it from a refusal. */
-function checkUnnamed(check: TopicCheck | undefined, topic: string): void {
-  try {
-    check?.(topic);
-  } catch (error) {
-    if (!hasCode(error, "forbidden")) throw error;
-    const detail = "The group has offsets for a topic that this key may not read. Name the topics to reset.";
-    throw new BucketlogError("forbidden", detail, { fields: error.fields });
-  }
+/** The caller did not name this topic, and must not learn of it from the refusal. */
+function hasUnreadableTopic(): BucketlogError {
+  const detail = "The group has offsets for a topic that this key may not read. Name the topics to reset.";
+  return new BucketlogError("forbidden", detail, { fields: { resource: "topic" } });
 }
 
 function rangeOf(topic: Topic, partitions: readonly OffsetRange[], partition: number): OffsetRange {

@@ -1,5 +1,6 @@
 import { required } from "../base/errors.ts";
 import { sum } from "../base/sizes.ts";
+import { arrivalOf, type Basis } from "../journal/late.ts";
 import {
   type CommitCommand,
   DONE,
@@ -12,14 +13,36 @@ import { type GroupState, heldSlot, isInUse, positionOf, type Slot, slotOf } fro
 const TOO_MUCH_METADATA: GroupOutcome = { kind: "full", of: "metadata" };
 
 /**
- * All or nothing as to ownership. An offset moves back only for a rewind that is newer than every commit so far, and
- * does not move on for a commit from before the last rewind. So a commit that arrives late changes nothing.
+ * What a commit does to one slot. It is `behind` if the offset is further on already, and `superseded` if it was made
+ * before a commit that set the offset on purpose.
  */
-export function applyCommit(
-  state: GroupState,
-  { memberId, serial, offsets }: CommitCommand,
-  timeMs: number,
-): GroupOutcome {
+export type Verdict = "rewind" | "advance" | "behind" | "superseded";
+
+type CommitOrder = Pick<CommitCommand, "serial" | "sequence">;
+
+/**
+ * Commits are ordered by their cursor's serial, and then by their sequence. An offset moves back only for a rewind that
+ * is newer than every commit so far, and does not move on for a commit from before the last rewind. So a commit that
+ * arrives late changes nothing.
+ */
+export function verdictOn(slot: Slot, commit: CommitOrder, offset: number, rewind: number): Verdict {
+  const { serial, sequence = 0 } = commit;
+  const last = lastOrderIn(slot, commit);
+  if (rewind > last.serial || (rewind === last.serial && sequence > last.sequence)) return "rewind";
+  if (offset < (positionOf(slot) ?? 0)) return "behind";
+  const isEarlierInCursor = serial === last.serial && sequence > 0 && sequence < last.sequence;
+  return serial < last.rewoundAt || isEarlierInCursor ? "superseded" : "advance";
+}
+
+/** A slot stores sums, as level 1 commits send them. Where either side cannot be taken apart, the sums are compared. */
+function lastOrderIn(slot: Slot, commit: CommitOrder): { serial: number; sequence: number; rewoundAt: number } {
+  const sequence = commit.sequence === undefined ? 0 : (slot.sequence ?? commit.sequence);
+  return { serial: slot.serial - sequence, sequence, rewoundAt: slot.rewoundAt - sequence };
+}
+
+/** All or nothing as to ownership. */
+export function applyCommit(state: GroupState, command: CommitCommand, timeMs: number): GroupOutcome {
+  const { memberId, serial, sequence = 0, offsets } = command;
   const changes = offsets.map(([topic, partition, epoch, offset, rewind, metadata]) => {
     return { topic, partition, slot: heldSlot(state, memberId, { topic, partition, epoch }), offset, rewind, metadata };
   });
@@ -29,25 +52,33 @@ export function applyCommit(
 
   for (const { offset, rewind, metadata, ...change } of changes) {
     const slot = required(change.slot, "a held slot");
-    const isRewind = rewind > slot.serial;
-    if (!isRewind && (offset < (positionOf(slot) ?? 0) || serial < slot.rewoundAt)) continue;
-    if (isRewind) slot.rewoundAt = rewind;
-    slot.serial = Math.max(slot.serial, serial);
+    const verdict = verdictOn(slot, command, offset, rewind);
+    if (verdict === "behind" || verdict === "superseded") continue;
+    const last = lastOrderIn(slot, command);
+    const newSequence = serial > last.serial ? sequence : Math.max(sequence, last.sequence);
+    slot.rewoundAt = (verdict === "rewind" ? rewind : last.rewoundAt) + newSequence;
+    slot.serial = Math.max(last.serial, serial) + newSequence;
+    slot.sequence = command.sequence === undefined ? undefined : newSequence;
     setOffset(slot, offset, metadata, timeMs);
   }
   return DONE;
 }
 
-export function applyReset(state: GroupState, { topics }: ResetCommand, timeMs: number): GroupOutcome {
+export function applyReset(state: GroupState, command: ResetCommand, timeMs: number): GroupOutcome {
+  const { topics } = command;
   // Which topics Kafka's members read is in bytes that mean nothing here, so with any of them only removals are taken.
   const isBlocked =
     state.classic.members.length > 0 && topics.some(({ offsets }) => offsets.some(([, offset]) => offset >= 0));
   return isBlocked || topics.some(({ name }) => isInUse(state, name))
     ? { kind: "active" }
-    : setOffsets(state, topics, timeMs);
+    : setOffsets(state, command, timeMs);
 }
 
-export function setOffsets(state: GroupState, topics: ResetCommand["topics"], timeMs: number): GroupOutcome {
+export function setOffsets(
+  state: GroupState,
+  { topics, basis }: Omit<ResetCommand, "kind">,
+  timeMs: number,
+): GroupOutcome {
   const changes = topics.flatMap(({ name, id, offsets }) =>
     offsets.map(([partition, offset, metadata]) => {
       const slot = state.topics.get(name)?.id === id ? slotOf(state, { topic: name, partition }) : undefined;
@@ -56,13 +87,15 @@ export function setOffsets(state: GroupState, topics: ResetCommand["topics"], ti
   );
   if (changes.some(({ slot }) => !slot)) return { kind: "stale" };
   if (!hasRoomFor(state, changes)) return TOO_MUCH_METADATA;
-  for (const { slot, offset, metadata } of changes) setOffset(required(slot, "a slot"), offset, metadata, timeMs);
+  for (const { slot, offset, metadata } of changes)
+    setOffset(required(slot, "a slot"), offset, metadata, timeMs, basis);
   return DONE;
 }
 
-function setOffset(slot: Slot, offset: number, metadata: string | undefined, timeMs: number): void {
+function setOffset(slot: Slot, offset: number, metadata: string | undefined, timeMs: number, basis?: Basis): void {
   slot.committed = offset < 0 ? undefined : { offset, metadata, timeMs };
   slot.start = undefined;
+  slot.setBy = basis && arrivalOf(basis);
 }
 
 function hasRoomFor(state: GroupState, changes: readonly { slot?: Slot; metadata?: string }[]): boolean {

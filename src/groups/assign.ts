@@ -49,7 +49,7 @@ export function grantFree(state: GroupState): void {
   for (const { slots } of state.topics.values()) {
     for (const slot of slots) {
       if (slot.owner !== undefined || slot.target === undefined) continue;
-      Object.assign(slot, { owner: slot.target, epoch, serial: 0, rewoundAt: 0 });
+      Object.assign(slot, { owner: slot.target, epoch, serial: 0, rewoundAt: 0, sequence: undefined });
     }
   }
 }

@@ -1,4 +1,5 @@
 // What a group's journal entries say, and what comes of them. These shapes are stored: docs/format.md describes them.
+import type { Basis } from "../journal/late.ts";
 import type { ClassicCommand, RefusalReason } from "./classic/commands.ts";
 import type { PackedOffset, TopicOffsets } from "./packed-offsets.ts";
 import type { Member, TopicPartition } from "./state.ts";
@@ -35,14 +36,17 @@ export type CommitOffset = [
 export interface CommitCommand {
   kind: "commit";
   memberId: string;
-  /** Of the cursor. It rises with each of the member's polls. */
+  /** Of the cursor. It rises with each of the member's polls. At level 1 it includes the sequence, as `rewind` does. */
   serial: number;
+  /** Level 2. It orders the commits that share a cursor, and is 0 if the member gave none. */
+  sequence?: number;
   offsets: CommitOffset[];
 }
 
 export interface ResetCommand {
   kind: "reset";
   topics: TopicOffsets[];
+  basis?: Basis;
 }
 
 export function packOffset({
@@ -65,8 +69,8 @@ export type GroupCommand =
   | ResetCommand
   /** Drops a deleted topic's offsets, unless a member is using it. */
   | { kind: "forget"; name: string; id: string }
-  | { kind: "join"; member: Omit<Member, "joinedAtMs"> }
-  | { kind: "subscribe"; memberId: string; topics: string[]; sessionTimeoutMs: number }
+  | { kind: "join"; member: Omit<Member, "joinedAtMs" | "setBy">; basis?: Basis }
+  | { kind: "subscribe"; memberId: string; topics: string[]; sessionTimeoutMs: number; basis?: Basis }
   /** For members that leave and those that have expired alike. */
   | { kind: "leave"; memberIds: string[] }
   /** Lets go of those of these partitions that are meant for another member, or for none. */
@@ -74,7 +78,7 @@ export type GroupCommand =
   /** Moves on each position that retention has passed, which is to say that it is below `earliest`. */
   | { kind: "skip"; name: string; id: string; skips: [partition: number, earliest: number, offset: number][] }
   /** Deletes the group, unless it has members. Nothing after this has any effect. */
-  | { kind: "close" };
+  | { kind: "close"; basis?: Basis };
 
 export type GroupOutcome =
   | { kind: "done" }
@@ -85,6 +89,8 @@ export type GroupOutcome =
   | { kind: "refused"; reason: RefusalReason }
   /** A topic has been replaced since the command was made. */
   | { kind: "stale" }
+  /** What the command's basis names has changed. */
+  | { kind: "late" }
   | { kind: "full"; of: "members" | "partitions" | "metadata" };
 
 export const DONE: GroupOutcome = { kind: "done" };

@@ -13,12 +13,12 @@ import { keepUpWith } from "./learn.ts";
 import { Poll, type Polled, type PollOptions } from "./poll.ts";
 import { outOfRange } from "./positions.ts";
 import type { GroupServices } from "./services.ts";
-import { heldSlot, keyOf, type Member, positionOf } from "./state.ts";
+import { heldSlot, keyOf, type Member } from "./state.ts";
+import type { Grants } from "../auth/permissions.ts";
+import { NEEDS, type Requester, trustedCaller } from "../auth/rules.ts";
+import type { Arrival } from "../journal/late.ts";
 
 export const DEFAULT_SESSION_TIMEOUT_MS = 45 * SECOND_MS;
-
-/** Throws if the caller may not read the topic. It is asked about each that a request or its cursor names. */
-export type TopicCheck = (topic: string) => void;
 
 export interface PollRequest extends PollOptions {
   /** Without one, the poll joins the group. */
@@ -50,8 +50,13 @@ export interface PollResult extends Omit<Polled, "cursor"> {
 export class Consumers {
   constructor(private readonly services: GroupServices) {}
 
-  async poll(name: string, request: PollRequest, check?: TopicCheck): Promise<PollResult> {
-    for (const topic of request.topics ?? []) check?.(topic);
+  async poll(
+    name: string,
+    request: PollRequest,
+    requester = trustedCaller(this.services.context.runtime),
+  ): Promise<PollResult> {
+    requester.grants.require(...NEEDS.joinGroup, name);
+    for (const topic of request.topics ?? []) requester.grants.require(...NEEDS.readTopic, topic);
     const { directory, topics } = this.services;
     const create = request.cursor === undefined;
     if (create) {
@@ -59,12 +64,12 @@ export class Consumers {
       // A mistyped topic must not leave a group behind.
       for (const topic of request.topics) if (!(await topics.lookUp(topic))) throw topicNotFound(topic);
     }
-    return directory.using(name, (group) => this.pollIn(group, request, check), { create });
+    return directory.using(name, (group) => this.pollIn(group, request, requester), { create });
   }
 
   /** True if the member should poll soon, since a partition is to come to it or go from it. */
-  heartbeat(name: string, cursor: string, check?: TopicCheck): Promise<boolean> {
-    return this.asMember(name, cursor, check, async (group, { member: { id }, holdings }) => {
+  heartbeat(name: string, cursor: string, requester = trustedCaller(this.services.context.runtime)): Promise<boolean> {
+    return this.asMember(name, cursor, requester, async (group, { member: { id }, holdings }) => {
       const member = group.state.members.get(id);
       if (!member) throw fenced(group, []);
       const slots = [...group.state.topics.values()].flatMap((topic) => topic.slots);
@@ -81,35 +86,38 @@ export class Consumers {
     name: string,
     cursor: string,
     { offsets, sequence = 0 }: ExplicitCommit = {},
-    check?: TopicCheck,
+    requester = trustedCaller(this.services.context.runtime),
   ): Promise<void> {
-    return this.asMember(name, cursor, check, async (group, given) => {
-      const opened = { ...given, serial: given.serial + sequence };
+    return this.asMember(name, cursor, requester, async (group, opened) => {
+      for (const { topic } of offsets ?? []) requester.grants.require(...NEEDS.readTopic, topic);
       const member = group.state.members.get(opened.member.id);
       if (!member) throw fenced(group, []);
       await group.heartbeats.beat(member).catch(() => undefined);
-      await commitHeld(group, opened, offsets ? await this.checkOffsets(group, opened, offsets) : opened.holdings);
+      if (offsets) await commitHeld(group, opened, await this.checkOffsets(group, opened, offsets), sequence);
+      else await commitHeld(group, opened, opened.holdings);
     });
   }
 
   /** It does not commit. Leaving again is no error. */
-  leave(name: string, cursor: string, check?: TopicCheck): Promise<void> {
-    return this.asMember(name, cursor, check, async (group, { member }) => {
+  leave(name: string, cursor: string, requester = trustedCaller(this.services.context.runtime)): Promise<void> {
+    return this.asMember(name, cursor, requester, async (group, { member }) => {
       if (group.state.members.has(member.id)) await group.remove([member.id]);
     });
   }
 
-  private asMember<Result>(
+  private async asMember<Result>(
     name: string,
     cursor: string,
-    check: TopicCheck | undefined,
+    { grants }: Requester,
     work: (group: Group, cursor: Cursor) => Promise<Result>,
   ): Promise<Result> {
-    return this.services.directory.using(name, (group) => work(group, openChecked(group, cursor, check)));
+    grants.require(...NEEDS.joinGroup, name);
+    return this.services.directory.using(name, (group) => work(group, openChecked(group, cursor, grants)));
   }
 
-  private async pollIn(group: Group, request: PollRequest, check?: TopicCheck): Promise<PollResult> {
-    const given = request.cursor === undefined ? undefined : openChecked(group, request.cursor, check);
+  private async pollIn(group: Group, request: PollRequest, requester: Requester): Promise<PollResult> {
+    const { grants } = requester;
+    const given = request.cursor === undefined ? undefined : openChecked(group, request.cursor, grants);
     const wishes = {
       topics: [...new Set(required(request.topics ?? given?.member.topics, "a subscription"))].sort(),
       sessionTimeoutMs: request.sessionTimeoutMs ?? given?.member.sessionTimeoutMs ?? DEFAULT_SESSION_TIMEOUT_MS,
@@ -118,13 +126,14 @@ export class Consumers {
     if (given && request.autoCommit) await commitOwned(group, given);
     for (const topic of wishes.topics) await keepUpWith(this.services, group, topic, request.autoOffsetReset);
 
-    const resumed = given && (await resume(group, given, wishes));
+    const resumed = given && (await resume(group, given, wishes, requester));
     const cursor =
       resumed ??
       (await this.join(
         group,
         given ? { instanceId: given.member.instanceId, follows: given.member.id } : { instanceId: request.instanceId },
         wishes,
+        requester,
       ));
     const rejoined = given !== undefined && !resumed;
     if (rejoined) this.services.context.observer.count("member_rejoined");
@@ -132,7 +141,7 @@ export class Consumers {
       // Whoever has lost its place hears so at once, and what it meant for its old partitions no longer applies.
       const options = rejoined ? { ...request, waitMs: 0, seeks: [] } : request;
       const polled = await new Poll(this.services, group, cursor, options).run();
-      for (const { topic } of polled.assignment) check?.(topic);
+      for (const { topic } of polled.assignment) grants.require(...NEEDS.readTopic, topic);
       const heartbeatIntervalMs = heartbeatIntervalOf(wishes);
       return {
         ...polled,
@@ -148,9 +157,14 @@ export class Consumers {
     }
   }
 
-  private async join(group: Group, identity: Pick<Member, "instanceId" | "follows">, wishes: Wishes): Promise<Cursor> {
+  private async join(
+    group: Group,
+    identity: Pick<Member, "instanceId" | "follows">,
+    wishes: Wishes,
+    request: Arrival,
+  ): Promise<Cursor> {
     const member = { id: this.services.context.runtime.newId(), ...identity, ...wishes };
-    const { kind } = await group.append({ kind: "join", member });
+    const { kind } = await group.appendIfCurrent({ kind: "join", member }, request);
     if (kind === "refused") throw mixed(group);
     if (kind === "fenced") {
       const detail =
@@ -161,7 +175,7 @@ export class Consumers {
   }
 
   /** An offset that is named counts as a seek, so it can move the committed one back, unless a later cursor has committed. */
-  private async checkOffsets(group: Group, { member, holdings, serial }: Cursor, offsets: readonly OffsetCommit[]) {
+  private async checkOffsets(group: Group, { holdings, serial }: Cursor, offsets: readonly OffsetCommit[]) {
     const held = new Map(holdings.map((holding) => [keyOf(holding), holding]));
     const foreign = offsets
       .filter((one) => !held.has(keyOf(one)))
@@ -169,8 +183,6 @@ export class Consumers {
     if (foreign.length > 0) throw fenced(group, foreign);
     return mapLimited(offsets, PARALLEL_LANES, async (one) => {
       const { epoch, offset: delivered } = required(held.get(keyOf(one)), "a holding");
-      const slot = heldSlot(group.state, member.id, { ...one, epoch });
-      if (slot && serial <= slot.serial && one.offset < (positionOf(slot) ?? 0)) throw overtaken(one);
       const range = one.offset > delivered ? await this.services.fetcher.offsets(one.topic, one.partition) : undefined;
       if (range && one.offset > range.latest) throw outOfRange(one, range);
       return { ...one, epoch, soughtAt: serial };
@@ -185,28 +197,22 @@ function mixed({ entry }: Group): BucketlogError {
   return new BucketlogError("group_active", detail);
 }
 
-function overtaken({ topic, partition }: OffsetCommit): BucketlogError {
-  const detail =
-    `A commit with this cursor or a later one has taken partition ${partition} of ${quote(topic)} further. ` +
-    "To move it back, poll first, or give each commit a rising sequence.";
-  return new BucketlogError("offset_conflict", detail, { fields: { topic, partition } });
-}
-
-function openChecked(group: Group, text: string, check: TopicCheck | undefined): Cursor {
+function openChecked(group: Group, text: string, grants: Grants): Cursor {
   const cursor = openCursor(group.entry, text);
   for (const topic of new Set([...cursor.member.topics, ...cursor.holdings.map((holding) => holding.topic)]))
-    check?.(topic);
+    grants.require(...NEEDS.readTopic, topic);
   return cursor;
 }
 
 /** Undefined if the cursor's member has gone. */
-async function resume(group: Group, cursor: Cursor, wishes: Wishes): Promise<Cursor | undefined> {
+async function resume(group: Group, cursor: Cursor, wishes: Wishes, request: Arrival): Promise<Cursor | undefined> {
   const member = group.state.members.get(cursor.member.id);
   if (!member) return undefined;
   if (!isDeepStrictEqual(wishes, { topics: member.topics, sessionTimeoutMs: member.sessionTimeoutMs })) {
     // A shorter timeout runs from now.
     await group.heartbeats.beat({ ...member, ...wishes });
-    if ((await group.append({ kind: "subscribe", memberId: member.id, ...wishes })).kind !== "done") return undefined;
+    const { kind } = await group.appendIfCurrent({ kind: "subscribe", memberId: member.id, ...wishes }, request);
+    if (kind !== "done") return undefined;
   }
   return { ...cursor, member: { ...cursor.member, ...wishes } };
 }

@@ -20,7 +20,7 @@ export interface Holding extends TopicPartition {
 
 /** All that is known of a consumer between its requests. It holds this itself, so that any process can serve it. */
 export interface Cursor {
-  member: Omit<Member, "joinedAtMs">;
+  member: Omit<Member, "joinedAtMs" | "setBy">;
   /** Rises with each poll. */
   serial: number;
   /** The index of the holding that the next poll reads first. */

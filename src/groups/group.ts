@@ -3,7 +3,9 @@ import { BucketlogError } from "../base/errors.ts";
 import { quote } from "../base/text.ts";
 import { type DirectoryEntry, JournalClosed } from "../journal/directory.ts";
 import type { Journal } from "../journal/journal.ts";
+import { type Arrival, arrivalOf, overtaken, refuseIfHeldTooLong, refuseIfOvertaken } from "../journal/late.ts";
 import type { Context } from "../storage/context.ts";
+import { fingerprintFor, type GuardedCommand, lastChangesFor } from "./basis.ts";
 import {
   type GroupCommand,
   type GroupOutcome,
@@ -41,7 +43,7 @@ export class Group {
   });
 
   constructor(
-    private readonly context: Context,
+    readonly context: Context,
     readonly entry: GroupEntry,
     readonly journal: GroupJournal,
   ) {
@@ -54,12 +56,26 @@ export class Group {
   }
 
   /** Throws for the outcomes that every caller would treat alike. */
-  async append(command: GroupCommand): Promise<Exclude<GroupOutcome, { kind: "closed" | "full" }>> {
+  async append(command: GroupCommand): Promise<Exclude<GroupOutcome, { kind: "closed" | "full" | "late" }>> {
     const outcome = await this.journal.append(command);
     if (outcome.kind === "closed") throw new JournalClosed();
+    if (outcome.kind === "late") throw overtaken();
     if (outcome.kind !== "full") return outcome;
     const detail = `Group ${quote(this.entry.name)} would have more than ${LIMITS[outcome.of]}. Split it into several.`;
     throw new BucketlogError("too_large", detail);
+  }
+
+  /** Appends for a request, unless that is late. Throws `request_expired` if it is, having changed nothing. */
+  async appendIfCurrent(command: GuardedCommand, request: Arrival): ReturnType<Group["append"]> {
+    refuseIfHeldTooLong(this.context.runtime, request);
+    return this.appendUnlessOvertaken(command, request);
+  }
+
+  /** The same, for a request that has had good reason to wait. */
+  async appendUnlessOvertaken(command: GuardedCommand, request: Arrival): ReturnType<Group["append"]> {
+    refuseIfOvertaken(this.context.runtime, request, lastChangesFor(this.state, command));
+    const basis = { ...arrivalOf(request), fingerprint: fingerprintFor(this.state, command) };
+    return this.append((await this.context.format.allows(2)) ? { ...command, basis } : command);
   }
 
   async remove(memberIds: string[]): Promise<void> {

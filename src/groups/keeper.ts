@@ -1,4 +1,5 @@
 import type { Grave, Sweep } from "../journal/graves.ts";
+import { readersOf } from "./classic/consumer-protocol.ts";
 import type { Group, GroupJournal } from "./group.ts";
 import { Heartbeats } from "./heartbeats.ts";
 import type { GroupServices } from "./services.ts";
@@ -38,7 +39,9 @@ export class GroupKeeper {
     await group.expel();
     for (const { name, id } of [...group.state.topics.values()]) {
       if (isInUse(group.state, name) || (await this.services.topics.find(name))?.id === id) continue;
-      await group.append({ kind: "forget", name, id });
+      // The old id is what tells Kafka's members apart from those that join once the topic has been made again.
+      await group.journal.catchUp();
+      if (readersOf(group.state.classic, name).length === 0) await group.append({ kind: "forget", name, id });
     }
     await tidier.tidy(group.journal);
   }

@@ -1,7 +1,9 @@
 import { sum } from "../base/sizes.ts";
+import { arrivalOf, type Basis } from "../journal/late.ts";
 import type { Machine } from "../journal/machine.ts";
 import { applyCommit, applyReset } from "./apply-offsets.ts";
 import { grantFree, rebalance } from "./assign.ts";
+import { fingerprintFor, type GuardedCommand } from "./basis.ts";
 import { applyClassic, removeClassic } from "./classic/apply.ts";
 import {
   DONE,
@@ -25,11 +27,12 @@ import {
 
 const CLOSED: GroupOutcome = { kind: "closed" };
 const STALE: GroupOutcome = { kind: "stale" };
+const LATE: GroupOutcome = { kind: "late" };
 const ACTIVE: GroupOutcome = { kind: "active" };
 
 export const groupMachine: Machine<GroupState, GroupCommand, GroupOutcome> = {
-  level: 1,
-  levelOf: () => 1,
+  level: 2,
+  levelOf: (command) => (isGuarded(command) || (command.kind === "commit" && command.sequence !== undefined) ? 2 : 1),
   initial: emptyGroup,
   snapshot: snapshotGroup,
   restore: restoreGroup,
@@ -38,6 +41,7 @@ export const groupMachine: Machine<GroupState, GroupCommand, GroupOutcome> = {
 
   apply(state, command, { timeMs }) {
     if (state.closed) return CLOSED;
+    if (isGuarded(command) && command.basis.fingerprint !== fingerprintFor(state, command)) return LATE;
     switch (command.kind) {
       case "learn":
         return learn(state, command);
@@ -47,12 +51,12 @@ export const groupMachine: Machine<GroupState, GroupCommand, GroupOutcome> = {
         state.topics.delete(command.name);
         return DONE;
       case "join":
-        return join(state, { ...command.member, joinedAtMs: timeMs });
+        return join(state, { ...command.member, joinedAtMs: timeMs, setBy: command.basis && arrivalOf(command.basis) });
       case "subscribe": {
-        const { memberId, topics, sessionTimeoutMs } = command;
+        const { memberId, topics, sessionTimeoutMs, basis } = command;
         const member = state.members.get(memberId);
         if (!member) return { kind: "fenced", lost: [] };
-        Object.assign(member, { topics, sessionTimeoutMs });
+        Object.assign(member, { topics, sessionTimeoutMs, setBy: basis && arrivalOf(basis) });
         rebalance(state);
         return DONE;
       }
@@ -92,6 +96,10 @@ export const groupMachine: Machine<GroupState, GroupCommand, GroupOutcome> = {
     }
   },
 };
+
+function isGuarded(command: GroupCommand): command is GuardedCommand & { basis: Basis } {
+  return "basis" in command && command.basis !== undefined;
+}
 
 function learn(
   state: GroupState,

@@ -1,4 +1,5 @@
 // A group's state. A checkpoint stores these shapes: docs/format.md describes them.
+import type { Arrival } from "../journal/late.ts";
 import { type ClassicState, emptyClassic } from "./classic/commands.ts";
 
 export interface Member {
@@ -11,6 +12,8 @@ export interface Member {
   topics: string[];
   sessionTimeoutMs: number;
   joinedAtMs: number;
+  /** The request that made it or last changed its subscription, if that was written at level 2. */
+  setBy?: Arrival;
 }
 
 export interface Committed {
@@ -33,6 +36,10 @@ export interface Slot {
   /** The highest serial of the owner's commits, and that of the last which moved the offset back. */
   serial: number;
   rewoundAt: number;
+  /** How much of those two is a commit's sequence and not a cursor's serial. Unknown after a level 1 commit. */
+  sequence?: number;
+  /** The request that last set or removed the offset, if its command had a basis. */
+  setBy?: Arrival;
 }
 
 export interface GroupTopic {
@@ -65,7 +72,7 @@ export function emptyGroup(): GroupState {
 }
 
 /** What a session needs of a member of either protocol. */
-export type Session = Pick<Member, "id" | "sessionTimeoutMs" | "joinedAtMs">;
+export type Session = Pick<Member, "id" | "sessionTimeoutMs" | "joinedAtMs" | "setBy">;
 
 export function sessionsOf({ members, classic }: GroupState): Session[] {
   return [...members.values(), ...classic.members];

@@ -13,8 +13,8 @@ export interface Call {
   arrivalMs: number;
   clientId: string;
   clientHost: string;
-  /** What the connection has said of itself. */
-  peer: { softwareName?: string };
+  /** What handlers remember of the connection. */
+  peer: { softwareName?: string; connectionId?: string };
 
   bucketlog: Bucketlog;
   brokers: Brokers;

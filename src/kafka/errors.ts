@@ -93,6 +93,7 @@ export function whenUnavailable(name: ErrorName): Translations {
 
 export const FOR_GROUPS: Translations = {
   ...whenUnavailable("COORDINATOR_NOT_AVAILABLE"),
+  request_expired: "COORDINATOR_LOAD_IN_PROGRESS",
   data_damaged: "UNKNOWN_SERVER_ERROR",
 };
 export const FOR_ADMIN: Translations = {

@@ -1,6 +1,6 @@
 import { hasCode } from "../base/errors.ts";
 import { quote } from "../base/text.ts";
-import { ClassicRefusal } from "../groups/classic/coordinator.ts";
+import { ClassicRefusal } from "../groups/classic/refusal.ts";
 import type { RefusalReason } from "../groups/classic/commands.ts";
 
 import type { Call } from "./api.ts";
@@ -16,21 +16,13 @@ const BY_REASON: Record<RefusalReason | "abandoned", ErrorName> = {
   abandoned: "COORDINATOR_NOT_AVAILABLE",
 };
 
-/** Does something as a member of the group, which takes `read` on that. */
+/** Does something as a member of the group. */
 export function asMember<Result extends object>(
   call: Call,
   group: string,
   work: () => Promise<Result | undefined>,
 ): Promise<Partial<Result> & Partial<Failure>> {
-  return onGroup(
-    call,
-    group,
-    () => {
-      call.grants.require("read", "group", group);
-      return work();
-    },
-    { too_large: "GROUP_MAX_SIZE_REACHED" },
-  );
+  return onGroup(call, group, work, { too_large: "GROUP_MAX_SIZE_REACHED" });
 }
 
 export function onGroup<Result extends object>(

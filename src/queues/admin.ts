@@ -1,15 +1,25 @@
+import { NEEDS, trustedCaller } from "../auth/rules.ts";
 import { mapLimited } from "../base/async.ts";
 import { BucketlogError, invalid, orIf } from "../base/errors.ts";
 import { MINUTE_MS, SECOND_MS, sum } from "../base/sizes.ts";
 import { quote } from "../base/text.ts";
 import { TimeLimit } from "../base/time-limit.ts";
+import {
+  type Arrival,
+  notAfterDeletion,
+  notOnSuccessor,
+  overtaken,
+  refuseIfHeldTooLong,
+  refuseIfOvertaken,
+} from "../journal/late.ts";
 import { retryIfGone } from "../log/gone.ts";
 import { PARALLEL_LANES } from "../log/lane/lanes.ts";
 import { checkTopicName, laneIdsOf, type Topic, topicNotFound } from "../topics/topic.ts";
 import { MAX_SOURCES, type NewSource } from "./commands.ts";
 import type { OpenQueue, QueueDirectory } from "./directory.ts";
+import { hasUnwrittenLetters } from "./queue.ts";
 import { countAfter } from "./spill-objects.ts";
-import { countOf, type Offsets, type QueueSettings } from "./state.ts";
+import { countOf, hasLettersToScan, type Offsets, type QueueSettings } from "./state.ts";
 import { deadLetterTopicOf } from "./undertaker.ts";
 
 export const QUEUE_DEFAULTS = {
@@ -34,9 +44,6 @@ export interface QueueDescription extends QueueSettings {
   counts: Record<"ready" | "inFlight" | "delayed" | "dead" | "acknowledged" | "expired" | "lost", number>;
 }
 
-/** Throws if the caller may not do that to the topic. */
-export type TopicRule = (access: "read" | "write" | "admin", topic: string) => void;
-
 /** Creates, changes, describes and deletes queues, and sends their dead letters back. */
 export class QueueAdmin {
   constructor(private readonly directory: QueueDirectory) {}
@@ -45,39 +52,47 @@ export class QueueAdmin {
   async put(
     name: string,
     definition: QueueDefinition,
-    check?: TopicRule,
+    requester = trustedCaller(this.directory.services.context.runtime),
   ): Promise<{ isNew: boolean; queue: QueueDescription }> {
     const { directory } = this;
-    const { topics } = directory.services;
+    const { topics, context } = directory.services;
+    const { grants } = requester;
+    grants.require(...NEEDS.manageQueue, name);
     directory.checkName(name);
     const settings = settingsOf(name, definition);
     const { deadLetterTopic } = settings;
-    check?.("read", settings.topic);
-    if (deadLetterTopic !== null) check?.("write", deadLetterTopic);
+    grants.require(...NEEDS.readTopic, settings.topic);
+    if (deadLetterTopic !== null) grants.require(...NEEDS.writeTopic, deadLetterTopic);
     const topic = await topics.require(settings.topic);
     const isTaken = (queue: OpenQueue): Promise<boolean> => Promise.resolve(queue.settings.topic !== topic.name);
     if (await directory.using(name, isTaken).catch(orIf("queue_not_found", false))) throw readsAnother(name);
     if (deadLetterTopic !== null) {
-      if (!(await topics.find(deadLetterTopic))) check?.("admin", deadLetterTopic);
+      if (!(await topics.find(deadLetterTopic))) grants.require(...NEEDS.createTopic, deadLetterTopic);
       await deadLetterTopicOf(topics, deadLetterTopic);
     }
     const { starts, ends } = await this.offsetsOf(topic);
     const from = definition.from === "latest" ? ends : starts;
     const configure = async (queue: OpenQueue): Promise<{ isNew: boolean; queue: QueueDescription }> => {
       const isSame = JSON.stringify(queue.state.settings) === JSON.stringify(settings);
-      const outcome = isSame
-        ? undefined
-        : await queue.append({ kind: "configure", settings, source: asSource(topic), from, ends });
+      // The same settings are written again, since that is what refuses an earlier request that is still under way.
+      const isNeeded = !isSame || ((await context.format.allows(2)) && isAfterLastPut(queue, requester));
+      const command = { kind: "configure", settings, source: asSource(topic), from, ends } as const;
+      const outcome = isNeeded ? await queue.appendIfCurrent(command, requester) : undefined;
       if (outcome?.kind === "refused") throw readsAnother(name);
       return {
         isNew: outcome?.kind === "created",
         queue: await this.withEffort(SHARE_FOR_COUNTS, (isOver) => describe(queue, isOver)),
       };
     };
-    return directory.using(name, configure, { create: true });
+    refuseIfHeldTooLong(context.runtime, requester);
+    return directory.using(name, notAfterDeletion(configure), { create: true });
   }
 
-  describe(name: string): Promise<QueueDescription> {
+  async describe(
+    name: string,
+    { grants } = trustedCaller(this.directory.services.context.runtime),
+  ): Promise<QueueDescription> {
+    grants.require(...NEEDS.seeQueue, name);
     return this.withEffort(SHARE_FOR_COUNTS, (isOver) =>
       this.directory.using(name, (queue) => describe(queue, isOver)),
     );
@@ -98,36 +113,50 @@ export class QueueAdmin {
   }
 
   /** Sends back the queue's dead letters that have not been sent back yet. If there are too many for one call, receives go on with it. */
-  redrive(name: string, check?: TopicRule): Promise<{ redriven: number; complete: boolean }> {
-    return this.directory.using(name, async (queue) => {
+  async redrive(
+    name: string,
+    requester = trustedCaller(this.directory.services.context.runtime),
+  ): Promise<{ redriven: number; complete: boolean }> {
+    const { runtime } = this.directory.services.context;
+    requester.grants.require(...NEEDS.redrive, name);
+    const redrive = async (queue: OpenQueue): Promise<{ redriven: number; complete: boolean }> => {
       const { deadLetterTopic } = queue.settings;
       if (deadLetterTopic === null) throw invalid("queue", `${quote(name)} has no dead-letter topic.`);
-      check?.("read", deadLetterTopic);
+      requester.grants.require(...NEEDS.readTopic, deadLetterTopic);
+      refuseIfOvertaken(runtime, requester, [{ arrivalMs: queue.entry.createdAtMs }]);
       await queue.buryAll();
       const topic = await queue.services.topics.require(deadLetterTopic);
       const { ends: until } = await this.offsetsOf(topic);
+      // Otherwise it would send back letters that died long after it was asked for.
+      refuseIfHeldTooLong(runtime, requester);
       await queue.scanner.keepSources({ includeAll: true });
       const before = queue.state.totals.redriven;
       if ((await queue.append({ kind: "follow", source: asSource(topic), until })).kind === "refused") {
+        if (queue.state.sources.some((source) => source.name === topic.name)) throw overtaken();
         throw new BucketlogError(
           "too_large",
           `A queue can take letters back from ${MAX_SOURCES} topics. Delete an earlier one.`,
         );
       }
-      const complete = await this.withEffort(1, (isOver) => queue.scanner.catchUp(isOver));
-      return { redriven: queue.state.totals.redriven - before, complete };
-    });
+      await this.withEffort(1, (isOver) => queue.scanner.catchUp(isOver));
+      return { redriven: queue.state.totals.redriven - before, complete: !queue.state.sources.some(hasLettersToScan) };
+    };
+    return this.directory.using(name, notOnSuccessor(redrive));
   }
 
   /** Its topics stay, and its dead letters are written first. */
-  delete(name: string): Promise<void> {
-    return this.directory.using(name, async (queue) => {
+  async delete(name: string, requester = trustedCaller(this.directory.services.context.runtime)): Promise<void> {
+    requester.grants.require(...NEEDS.manageQueue, name);
+    return this.close(name, requester);
+  }
+
+  private close(name: string, request: Arrival): Promise<void> {
+    const close = async (queue: OpenQueue): Promise<void> => {
       await queue.buryAll();
-      if ((await queue.append({ kind: "close" })).kind === "refused") {
-        throw new BucketlogError("overloaded", `Queue ${quote(name)} still has dead letters to write. Try again.`);
-      }
+      if ((await queue.appendIfCurrent({ kind: "close" }, request)).kind === "refused") throw hasUnwrittenLetters(name);
       await this.directory.buryIfAble(queue.entry);
-    });
+    };
+    return this.directory.using(name, notOnSuccessor(close));
   }
 
   private async offsetsOf(topic: Topic): Promise<Record<"starts" | "ends", Offsets>> {
@@ -181,6 +210,10 @@ async function describe(queue: OpenQueue, isOver: () => boolean): Promise<QueueD
     const counts = { ready: waiting - delayed, inFlight, delayed, dead: Math.max(0, dead - redriven), ...ended };
     return { name: entry.name, ...settings, createdAt: entry.createdAtMs, counts };
   });
+}
+
+function isAfterLastPut({ state, entry }: OpenQueue, { arrivalMs }: Arrival): boolean {
+  return arrivalMs >= (state.configuredAtMs ?? entry.createdAtMs);
 }
 
 function asSource({ name, id, laneCount }: Topic): NewSource {

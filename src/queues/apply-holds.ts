@@ -1,6 +1,6 @@
 import type { Origin } from "../journal/machine.ts";
 import { enqueue, lineOf, survives } from "./apply-lines.ts";
-import { MAX_IN_FLIGHT, type QueueCommand, type QueueOutcome, type Settlement } from "./commands.ts";
+import { LATE, MAX_IN_FLIGHT, type QueueCommand, type QueueOutcome, type SettleCommand } from "./commands.ts";
 import { canTake, dueSpillOf } from "./front.ts";
 import { cutBefore, NEVER } from "./spans.ts";
 import { type Dying, type Hold, lineNumberOf, type QueueSettings, type QueueState } from "./state.ts";
@@ -42,12 +42,9 @@ export function applyTake(
   return { kind: "done", holds };
 }
 
-export function applySettle(
-  state: ConfiguredState,
-  settlement: Settlement & { serials: number[] },
-  origin: Origin,
-): QueueOutcome {
+export function applySettle(state: ConfiguredState, settlement: SettleCommand, origin: Origin): QueueOutcome {
   const { timeMs } = origin;
+  if (undoesLaterExtension(state, settlement, timeMs)) return LATE;
   const stale: number[] = [];
   for (const serial of settlement.serials) {
     const hold = state.holds.get(serial);
@@ -61,6 +58,7 @@ export function applySettle(
         state.totals.acknowledged++;
         break;
       case "extend":
+        hold.extendedAtMs = settlement.basis?.arrivalMs;
         holdUntil(state, hold, timeMs + (settlement.visibilityTimeoutMs ?? state.settings.visibilityTimeoutMs));
         break;
       case "release":
@@ -77,6 +75,17 @@ export function applySettle(
     }
   }
   return { kind: "done", stale };
+}
+
+/** A worker may shorten its hold, but not one that has been extended since its request was decided. */
+function undoesLaterExtension(state: ConfiguredState, command: SettleCommand, timeMs: number): boolean {
+  if (command.action !== "extend" || !command.basis) return false;
+  const { endsMs } = command.basis;
+  const untilMs = timeMs + (command.visibilityTimeoutMs ?? state.settings.visibilityTimeoutMs);
+  return command.serials.some((serial, index) => {
+    const hold = state.holds.get(serial);
+    return hold !== undefined && hold.untilMs !== endsMs[index] && hold.untilMs > untilMs;
+  });
 }
 
 /** Ends the holds whose time has passed. It comes before every command, so a late receipt is always stale. */

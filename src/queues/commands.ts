@@ -1,3 +1,4 @@
+import type { Basis } from "../journal/late.ts";
 import type { Place, Row } from "./spans.ts";
 import type { Hold, Offsets, Plan, QueueSettings, Source, Spill } from "./state.ts";
 
@@ -54,9 +55,16 @@ export type Settlement =
   /** Its record has been removed. */
   | { action: "lose" };
 
+export type SettleCommand = Settlement & {
+  kind: "settle";
+  serials: number[];
+  /** Level 2, and only to extend: when the request arrived, and when each of the holds was then to end. */
+  basis?: { arrivalMs: number; endsMs: number[] };
+};
+
 export type QueueCommand =
   /** The source counts only the first time. */
-  | { kind: "configure"; settings: QueueSettings; source: NewSource; from: Offsets; ends: Offsets }
+  | { kind: "configure"; settings: QueueSettings; source: NewSource; from: Offsets; ends: Offsets; basis?: Basis }
   /** It adds the source, unless one has its name. `until` makes it one of dead letters, or scans that further. */
   | { kind: "follow"; source: NewSource; until?: Offsets }
   /** The source's topic has been deleted. */
@@ -66,15 +74,16 @@ export type QueueCommand =
   | LoadCommand
   | { kind: "fence"; revision: number }
   | { kind: "take"; maxMessages: number; maxBytes: number; visibilityTimeoutMs?: number }
-  | ({ kind: "settle"; serials: number[] } & Settlement)
+  | SettleCommand
   /** Ends the holds and drops the hot spans whose time has passed. */
   | { kind: "tick" }
   | { kind: "plan"; planNumber: number; plan: Plan }
   | { kind: "buried"; planNumber: number; count: number }
-  | { kind: "close" };
+  | { kind: "close"; basis?: Basis };
 
 export interface QueueOutcome {
-  kind: "done" | "created" | "refused" | "closed";
+  /** `late` means that what the command's basis names has changed. */
+  kind: "done" | "created" | "refused" | "closed" | "late";
   /** What a take has taken. */
   holds?: Hold[];
   /** The serials that a settlement found no hold for. */
@@ -84,4 +93,5 @@ export interface QueueOutcome {
 }
 
 export const DONE: QueueOutcome = { kind: "done" };
+export const LATE: QueueOutcome = { kind: "late" };
 export const REFUSED: QueueOutcome = { kind: "refused" };

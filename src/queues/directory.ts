@@ -5,7 +5,7 @@ import { Journal } from "../journal/journal.ts";
 import type { JournalTuning } from "../journal/tuning.ts";
 import { frontOf, hasLapsedHolds } from "./front.ts";
 import { queueMachine } from "./machine.ts";
-import { Queue, type QueueJournal, queueNotFound, type QueueServices } from "./queue.ts";
+import { hasUnwrittenLetters, Queue, type QueueJournal, queueNotFound, type QueueServices } from "./queue.ts";
 import { Receiver } from "./receiver.ts";
 import { Scanner } from "./scanner.ts";
 import { Spiller } from "./spiller.ts";
@@ -22,7 +22,9 @@ export class OpenQueue extends Queue {
   async buryAll(): Promise<void> {
     if (!this.state.settings) throw queueNotFound(this.entry.name);
     if (hasLapsedHolds(this.state, this.nowMs())) await this.append({ kind: "tick" });
+    const lastSerial = this.state.dying.at(-1)?.serial;
     await this.undertaker.bury();
+    if (this.state.dying.some(({ serial }) => serial === lastSerial)) throw hasUnwrittenLetters(this.entry.name);
   }
 
   /** Brings the lines up to date with the topic and the time. It writes nothing if they are. */

@@ -1,14 +1,16 @@
+import { isDeepStrictEqual } from "node:util";
 import type { Machine, Origin } from "../journal/machine.ts";
 import { applySettle, applyTake, type ConfiguredState, lapse } from "./apply-holds.ts";
 import { applyLoad, applyScan, applySpill, prune } from "./apply-lines.ts";
-import { DONE, MAX_SOURCES, type NewSource, type QueueCommand, type QueueOutcome, REFUSED } from "./commands.ts";
+import { DONE, LATE, MAX_SOURCES, type NewSource, type QueueCommand, type QueueOutcome, REFUSED } from "./commands.ts";
 import { emptyQueue, type Offsets, type QueueState, restoreQueue, snapshotQueue } from "./state.ts";
+import { type Basis, fingerprintOf } from "../journal/late.ts";
 
 const CLOSED: QueueOutcome = { kind: "closed" };
 
 export const queueMachine: Machine<QueueState, QueueCommand, QueueOutcome> = {
-  level: 1,
-  levelOf: () => 1,
+  level: 2,
+  levelOf: (command) => ("basis" in command && command.basis ? 2 : 1),
   initial: emptyQueue,
   snapshot: snapshotQueue,
   restore: restoreQueue,
@@ -20,6 +22,7 @@ export const queueMachine: Machine<QueueState, QueueCommand, QueueOutcome> = {
     if (!isConfigured(state)) {
       if (command.kind !== "configure") return REFUSED;
       state.settings = command.settings;
+      state.configuredAtMs = command.basis?.arrivalMs;
       state.sources.push({
         ...command.source,
         number: ++state.serial,
@@ -37,6 +40,15 @@ export const queueMachine: Machine<QueueState, QueueCommand, QueueOutcome> = {
   },
 };
 
+/** What the basis of `configure` and `close` names. It is part of the stored format. */
+export function settingsFingerprint({ settings, configuredAtMs }: QueueState): string {
+  return fingerprintOf([settings, configuredAtMs]);
+}
+
+function isLate(state: QueueState, basis: Basis | undefined): boolean {
+  return basis !== undefined && basis.fingerprint !== settingsFingerprint(state);
+}
+
 function isConfigured(state: QueueState): state is ConfiguredState {
   return state.settings !== undefined;
 }
@@ -45,7 +57,9 @@ function applyConfigured(state: ConfiguredState, command: QueueCommand, origin: 
   switch (command.kind) {
     case "configure":
       if (command.settings.topic !== state.settings.topic) return REFUSED;
+      if (isLate(state, command.basis)) return isDeepStrictEqual(command.settings, state.settings) ? DONE : LATE;
       state.settings = command.settings;
+      state.configuredAtMs = command.basis?.arrivalMs;
       return DONE;
     case "follow":
       return follow(state, command.source, command.until);
@@ -81,6 +95,7 @@ function applyConfigured(state: ConfiguredState, command: QueueCommand, origin: 
       state.planNumber++;
       return DONE;
     case "close":
+      if (isLate(state, command.basis)) return LATE;
       if (state.dying.length > 0) return REFUSED;
       Object.assign(state, emptyQueue(), { closed: true, plan: undefined });
       return DONE;

@@ -2,12 +2,14 @@ import { BucketlogError } from "../base/errors.ts";
 import { quote } from "../base/text.ts";
 import { type DirectoryEntry, JournalClosed } from "../journal/directory.ts";
 import type { Journal } from "../journal/journal.ts";
+import { type Arrival, overtaken, refuseIfHeldTooLong, refuseIfOvertaken } from "../journal/late.ts";
 import type { RecordReader } from "../log/fetch/record-reader.ts";
 import type { Lanes } from "../log/lane/lanes.ts";
 import type { Producer } from "../log/produce/producer.ts";
 import type { Topics } from "../log/topics.ts";
 import type { Context } from "../storage/context.ts";
 import type { QueueCommand, QueueOutcome } from "./commands.ts";
+import { settingsFingerprint } from "./machine.ts";
 import type { QueueSettings, QueueState } from "./state.ts";
 import type { QueueTuning } from "./tuning.ts";
 
@@ -50,14 +52,32 @@ export class Queue {
   async append(command: QueueCommand): Promise<QueueOutcome> {
     const outcome = await this.journal.append(command);
     if (outcome.kind === "closed") throw new JournalClosed();
+    if (outcome.kind === "late") throw overtaken();
     if (outcome.lost)
       this.warn(`has lost ${outcome.lost} of its messages, whose records were removed before delivery.`);
     return outcome;
   }
 
+  /** Changes or deletes the queue for a request. Throws `request_expired` if that is late, having changed nothing. */
+  async appendIfCurrent(
+    command: Extract<QueueCommand, { kind: "configure" | "close" }>,
+    request: Arrival,
+  ): Promise<QueueOutcome> {
+    const { runtime, format } = this.services.context;
+    refuseIfHeldTooLong(runtime, request);
+    if (this.state.settings)
+      refuseIfOvertaken(runtime, request, [{ arrivalMs: this.state.configuredAtMs ?? this.entry.createdAtMs }]);
+    const basis = { arrivalMs: request.arrivalMs, fingerprint: settingsFingerprint(this.state) };
+    return this.append((await format.allows(2)) ? { ...command, basis } : command);
+  }
+
   warn(predicate: string): void {
     this.services.context.observer.warn(`Queue ${quote(this.entry.name)} ${predicate}`);
   }
+}
+
+export function hasUnwrittenLetters(name: string): BucketlogError {
+  return new BucketlogError("overloaded", `Queue ${quote(name)} still has dead letters to write. Try again.`);
 }
 
 export function queueNotFound(name: string): BucketlogError {

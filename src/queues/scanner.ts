@@ -11,7 +11,7 @@ import type { Queue } from "./queue.ts";
 import { originalOf } from "./read-messages.ts";
 import { NEVER } from "./spans.ts";
 import type { Spiller } from "./spiller.ts";
-import { type Source, sourceOf, spillsOf } from "./state.ts";
+import { hasLettersToScan, type Source, sourceOf, spillsOf } from "./state.ts";
 
 const MAX_PARTITIONS_PER_STEP = 256;
 const PARALLEL_PARTITIONS = 8;
@@ -84,8 +84,7 @@ export class Scanner {
   /** Lanes learn of new partitions and of deletion before the catalogue does, so that is read only for a successor. */
   async keepSources({ includeAll = false } = {}): Promise<void> {
     const { queue } = this;
-    const isOwed = ({ until, scanned }: Source): boolean =>
-      includeAll || !until || Object.entries(until).some(([partition, end]) => (scanned[+partition] ?? 0) < end);
+    const isOwed = (source: Source): boolean => includeAll || !source.until || hasLettersToScan(source);
     const lanes = queue.state.sources.filter(isOwed).flatMap((source) => this.lanesOf(source));
     await mapLimited(lanes, PARALLEL_LANES, (lane) => lane.catchUp());
     await this.forgetDeleted();

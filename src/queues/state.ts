@@ -66,6 +66,8 @@ export interface Message extends Omit<Span, "rank" | "count"> {
 export interface Hold extends Message {
   serial: number;
   untilMs: number;
+  /** When the request that last extended it arrived, if that was written at level 2. */
+  extendedAtMs?: number;
 }
 
 export interface Dying extends Hold {
@@ -87,6 +89,8 @@ export interface QueueState {
   closed: boolean;
   /** Absent until the queue has been configured, and then it does not exist yet. */
   settings?: QueueSettings;
+  /** When the request that last put the settings arrived, if that was written at level 2. */
+  configuredAtMs?: number;
   sources: Source[];
   /** The next is always taken from the first that has a message ready. */
   lines: Line[];
@@ -129,6 +133,11 @@ export function lineNumberOf(priority: number, isTimed: boolean): number {
 
 export function sourceOf(state: QueueState, number: number): Source | undefined {
   return state.sources.find((source) => source.number === number);
+}
+
+/** Whether some of the dead letters that were sent back from it are not in the lines yet. */
+export function hasLettersToScan({ until = {}, scanned }: Source): boolean {
+  return Object.entries(until).some(([partition, end]) => (scanned[+partition] ?? 0) < end);
 }
 
 export function countOf(parts: readonly { count: number }[]): number {

@@ -22,7 +22,12 @@ test("20 workers share one partition through two servers, though some are killed
   const kindOf = (serial) => ({ 7: "poisoned", 8: "rejected", 9: "expired" })[serial % 20] ?? "sound";
   const jobs = upTo(JOBS).map((serial) => ({
     value: `${kindOf(serial)} ${serial}`,
-    ...(kindOf(serial) === "expired" && { delayMs: 200, ttlMs: 100 }),
+    ...(kindOf(serial) === "expired" && {
+      headers: [
+        { key: "bucketlog-ttl-ms", value: "100" },
+        { key: "bucketlog-sent-at", value: `${Date.now() - 200}` },
+      ],
+    }),
   }));
 
   const handlings = new Map();

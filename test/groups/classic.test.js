@@ -1,51 +1,9 @@
 import { expect } from "vitest";
 import { upTo } from "../../src/base/collections.ts";
+import { NEVER, newMember, OPTIONS, settled } from "../support/classic.js";
 import { failureOf, scenario } from "../support/world.js";
 
-const NEVER = new AbortController().signal;
-const OPTIONS = { journal: { checkpointEntries: 3 } };
 const latencyMs = (time) => 1 + 10 * time.random();
-
-/** Each of its requests goes to a new process. */
-function newMember(world, fields) {
-  const coordinator = () => world.process(OPTIONS).coordinator;
-  const member = { memberId: "", instanceId: null, generation: -1 };
-  const joining = {
-    clientId: "c",
-    clientHost: "",
-    sessionTimeoutMs: 10_000,
-    rebalanceTimeoutMs: 30_000,
-    protocols: [["range", ""]],
-    ...fields,
-  };
-  return Object.assign(member, {
-    join: async (signal = NEVER) =>
-      Object.assign(member, await coordinator().join("g", "consumer", { ...joining, id: member.memberId }, signal)),
-    /** A leader gives each member its place in the list. */
-    async sync() {
-      const assignments = member.members.map(({ id }, place) => ({
-        memberId: id,
-        assignment: Buffer.from(`${place}`),
-      }));
-      return `${(await coordinator().sync("g", { ...member, protocolType: null, protocol: null, assignments }, NEVER)).assignment}`;
-    },
-    beat: () =>
-      coordinator()
-        .heartbeat("g", member)
-        .then(
-          () => "ok",
-          (error) => error.reason,
-        ),
-    commit: (offset) => coordinator().commit("g", member, [{ topic: "t", partition: 0, offset }]),
-  });
-}
-
-async function settled(world, fields) {
-  const member = newMember(world, fields);
-  await member.join();
-  await member.sync();
-  return member;
-}
 
 scenario("a member that falls silent is removed, and can no longer commit", async (world, time) => {
   await world.process().topics.create({ name: "t" });
@@ -96,7 +54,7 @@ for (const seed of upTo(5)) {
           if (member.generation >= 0 && (await member.beat()) === "ok") continue;
           const place = await member
             .join()
-            .then(member.sync)
+            .then(() => member.sync())
             .catch((error) => void expect(error.reason).toMatch(/rebalancing|illegal_generation/));
           if (place === undefined) member.generation = -1;
           else places.set(member.generation, [...(places.get(member.generation) ?? []), place]);

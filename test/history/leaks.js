@@ -1,5 +1,5 @@
 import { JournalStore } from "../../src/journal/journal-store.ts";
-import { laneMachine } from "../../src/log/lane/machine.ts";
+import { NEWEST_LEVEL } from "../../src/storage/cluster-format.ts";
 import { readManifest } from "../../src/log/segments/manifest.ts";
 import { laneIdsOf } from "../../src/topics/topic.ts";
 
@@ -16,7 +16,7 @@ export async function leakedObjects({ topics, lanes, context }, keys) {
   for (const journalId of new Set(
     keys.filter((key) => key.startsWith("log/checkpoints/")).map((key) => key.split("/")[2]),
   )) {
-    used.add((await new JournalStore(context, journalId, laneMachine.level).readRoot()).object);
+    used.add((await new JournalStore(context, journalId, NEWEST_LEVEL).readRoot()).object);
   }
   return keys.filter((key) => !used.has(key) && !key.startsWith("log/pairing/"));
 }

@@ -18,12 +18,15 @@ export class QueueClients {
   async producer() {
     const { clients, dice } = this;
     while (await clients.next(0.7)) {
-      const jobs = upTo(1 + dice.below(8)).map(() => ({
-        id: `j${this.#serial++}${dice.chance(0.2) ? " poisoned" : ""}`,
-        priority: dice.pick([0, 0, 0, 0, 0, 9]),
-        delayMs: dice.chance(0.5) ? dice.below(5000) : undefined,
-        ttlMs: dice.chance(0.15) ? 1 + dice.below(3000) : undefined,
-      }));
+      const jobs = upTo(1 + dice.below(8)).map(() => {
+        const delayMs = dice.chance(0.5) ? dice.below(5000) : undefined;
+        return {
+          id: `j${this.#serial++}${dice.chance(0.2) ? " poisoned" : ""}`,
+          priority: dice.pick([0, 0, 0, 0, 0, 9]),
+          delayMs,
+          ttlMs: dice.chance(0.15) ? (delayMs ?? 0) + 1 + dice.below(1500) : undefined,
+        };
+      });
       await this.call("produceJobs", JOB_TOPICS[0], { jobs });
     }
   }

@@ -76,7 +76,7 @@ scenario(
       { value: "delayed", delayMs: 5000, priority: 9 },
       { value: "old timestamp", delayMs: 6000, timestamp: time.nowMs() - DAY_MS },
       { value: "brief", ttlMs: 1000, priority: 9 },
-      { value: "never", ttlMs: 1000, delayMs: 2000 },
+      { value: "brief and delayed", ttlMs: 1000, delayMs: 999 },
       "plain",
       { value: "five", priority: 5, partition: 2 },
       { value: "seven", priority: 7, ttlMs: 1001, partition: 1 },
@@ -212,7 +212,7 @@ scenario("a record that no answer has room for holds up no other", async (world)
 
 scenario("a message that is sent on with its headers waits for its new delay", async (world, time) => {
   const queue = await newQueue(world);
-  await queue.send([{ value: "job", delayMs: 1, timestamp: 5 }]);
+  await queue.send([{ value: "job", delayMs: 1, timestamp: time.nowMs() - DAY_MS }]);
   await time.sleep(60_000);
   const [{ record }] = await queue.receive();
   await queue.send([{ value: "again", headers: record.headers, delayMs: 10_000 }]);

@@ -181,7 +181,7 @@ export const BREAKAGES = [
   {
     name: "letting a late commit move an offset back",
     file: "src/groups/commit.ts",
-    find: "return one.offset > position;",
+    find: "if (sequence === undefined && isCovered) return false;",
     put: "return (one.soughtAt = Number.MAX_SAFE_INTEGER) > 0;",
     caughtAs: ["offset moved back"],
   },

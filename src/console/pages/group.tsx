@@ -1,4 +1,5 @@
 import type { JSX } from "preact";
+import { NEEDS } from "../../auth/rules.ts";
 import type { GroupDescription } from "../../client/shapes.ts";
 import { number, shortId, time } from "../format.ts";
 import { Chart, type Sample } from "../parts/chart.tsx";
@@ -42,15 +43,15 @@ export function GroupPage({ name }: { name: string }): JSX.Element {
     (signal) => admin.describeGroup(name, { signal }).then((group) => ({ group, samples: sampled(group) })),
     SAMPLE_MS,
   );
-  const topics = load.value?.group.topics.filter((topic) => grants.allow("read", "topic", topic));
+  const topics = load.value?.group.topics.filter((topic) => grants.allow(...NEEDS.readTopic, topic));
   const actions = topics && (
     <>
-      {grants.allow("write", "group", name) && topics.length > 0 && (
+      {grants.allow(...NEEDS.resetOffsets, name) && topics.length > 0 && (
         <Opener label="Reset offsets">
           {(close) => <ResetDialog name={name} topics={topics} onDone={load.reload} onClose={close} />}
         </Opener>
       )}
-      {grants.allow("admin", "group", name) && (
+      {grants.allow(...NEEDS.deleteGroup, name) && (
         <DeleteAction kind="group" name={name} remove={() => admin.deleteGroup(name).then(() => go(["groups"]))}>
           Its committed offsets go with it, so its consumers would start afresh.
         </DeleteAction>

@@ -1,5 +1,6 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
+import { NEEDS } from "../../auth/rules.ts";
 import type { QueueDescription, WireRecord } from "../../client/shapes.ts";
 import { counted, duration, number, time } from "../format.ts";
 import { Action, DeleteAction } from "../parts/dialog.tsx";
@@ -30,9 +31,9 @@ export function QueuePage({ name }: { name: string }): JSX.Element {
   const { counts, deadLetterTopic } = load.value ?? {};
   const actions = counts && (
     <>
-      {grants.allow("write", "queue", name) &&
+      {grants.allow(...NEEDS.redrive, name) &&
         deadLetterTopic &&
-        grants.allow("read", "topic", deadLetterTopic) &&
+        grants.allow(...NEEDS.readTopic, deadLetterTopic) &&
         counts.dead > 0 && (
           <Action
             label="Send dead letters back"
@@ -43,7 +44,7 @@ export function QueuePage({ name }: { name: string }): JSX.Element {
             <p>Workers will get up to {counted(counts.dead, "message")} again, each with fresh attempts.</p>
           </Action>
         )}
-      {grants.allow("admin", "queue", name) && (
+      {grants.allow(...NEEDS.manageQueue, name) && (
         <DeleteAction kind="queue" name={name} remove={() => admin.deleteQueue(name).then(() => go(["queues"]))}>
           It forgets which messages have been handled. Its topics and their records stay.
         </DeleteAction>
@@ -118,7 +119,7 @@ function DeadLetters({ queue, topic, since }: { queue: string; topic: string; si
           Refresh
         </button>
       </h2>
-      {session.grants.allow("read", "topic", topic) ? (
+      {session.grants.allow(...NEEDS.readTopic, topic) ? (
         <RecordList
           key={turn}
           feed={feed}

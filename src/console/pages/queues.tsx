@@ -1,4 +1,5 @@
 import type { JSX } from "preact";
+import { NEEDS } from "../../auth/rules.ts";
 import type { QueueDescription } from "../../client/shapes.ts";
 import { number } from "../format.ts";
 import { Action, type Fields, numberIn } from "../parts/dialog.tsx";
@@ -34,7 +35,7 @@ export function QueuesPage({ query }: { query: Query }): JSX.Element {
     });
     go(["queues", name]);
   }
-  const actions = grants.allow("admin", "queue") && (
+  const actions = grants.allow(...NEEDS.manageQueue) && (
     <Action label="Create queue" look="solid" title="Create a queue" submit="Create" onSubmit={create}>
       <Field label="Name">
         <input name="name" required spellcheck={false} autocomplete="off" />

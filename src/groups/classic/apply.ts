@@ -3,6 +3,7 @@ import { setOffsets } from "../apply-offsets.ts";
 import { DONE, type GroupOutcome, MAX_MEMBERS } from "../commands.ts";
 import { type GroupState, isInUse } from "../state.ts";
 import type { Claim, ClassicCommand, ClassicMember, ClassicState, RefusalReason } from "./commands.ts";
+import { arrivalOf } from "../../journal/late.ts";
 
 const refused = (reason: RefusalReason): GroupOutcome => ({ kind: "refused", reason });
 
@@ -11,7 +12,7 @@ export function applyClassic(state: GroupState, command: ClassicCommand, timeMs:
   if (command.kind === "classic-commit") {
     if (command.topics.some(({ name }) => isInUse(state, name))) return refused("mixed");
     const reason = commitRefusal(classic, command.claim);
-    return reason ? refused(reason) : setOffsets(state, command.topics, timeMs);
+    return reason ? refused(reason) : setOffsets(state, command, timeMs);
   }
 
   state.epoch++;
@@ -75,7 +76,7 @@ export function commitRefusal(classic: ClassicState, claim: Claim): RefusalReaso
 
 function join(
   classic: ClassicState,
-  { member: joining, protocolType, isNew }: ClassicCommand & { kind: "classic-join" },
+  { member: joining, protocolType, isNew, basis }: ClassicCommand & { kind: "classic-join" },
   timeMs: number,
 ): GroupOutcome {
   const { id, instanceId = null } = joining;
@@ -105,6 +106,7 @@ function join(
     joinedAtMs: isNew ? timeMs : (known?.joinedAtMs ?? timeMs),
     isReady: false,
     assignment: known?.assignment ?? "",
+    setBy: basis && arrivalOf(basis),
   };
   classic.members = known ? classic.members.map((one) => (one === known ? member : one)) : [...others, member];
   classic.protocolType = protocolType;

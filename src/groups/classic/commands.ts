@@ -1,4 +1,5 @@
 // Kafka's classic group protocol, in which a member assigns the partitions. These shapes are stored: see docs/format.md.
+import type { Arrival, Basis } from "../../journal/late.ts";
 import type { TopicOffsets } from "../packed-offsets.ts";
 
 /** Bytes are in base64, and mean nothing to `apply`. */
@@ -16,6 +17,8 @@ export interface ClassicMember {
   /** Whether it has joined for the generation that is being prepared. */
   isReady: boolean;
   assignment: string;
+  /** Its last join, if that was written at level 2. */
+  setBy?: Arrival;
 }
 
 export interface ClassicState {
@@ -30,7 +33,7 @@ export interface ClassicState {
   members: ClassicMember[];
 }
 
-export type Joining = Omit<ClassicMember, "joinedAtMs" | "isReady" | "assignment">;
+export type Joining = Omit<ClassicMember, "joinedAtMs" | "isReady" | "assignment" | "setBy">;
 
 /** Who a request says that it is from. */
 export interface Claim {
@@ -40,12 +43,12 @@ export interface Claim {
 }
 
 export type ClassicCommand =
-  | { kind: "classic-join"; member: Joining; protocolType: string; isNew: boolean }
+  | { kind: "classic-join"; member: Joining; protocolType: string; isNew: boolean; basis?: Basis }
   /** The leader's assignments. */
   | { kind: "classic-assign"; claim: Claim; assignments: [memberId: string, assignment: string][] }
   /** The phase has lasted too long, so it goes on without those that it was waiting for. */
   | { kind: "classic-timeout"; generation: number; phase: ClassicState["phase"] }
-  | { kind: "classic-commit"; claim: Claim; topics: TopicOffsets[] };
+  | { kind: "classic-commit"; claim: Claim; topics: TopicOffsets[]; basis?: Basis };
 
 export type RefusalReason =
   | "unknown_member"

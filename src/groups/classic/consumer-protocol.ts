@@ -2,8 +2,8 @@ import { groupBy } from "../../base/collections.ts";
 import type { TopicPartition } from "../state.ts";
 import type { ClassicMember, ClassicState } from "./commands.ts";
 
-// What Kafka's consumers put in a group's opaque bytes. It is read only to describe a group, so bytes that do not fit
-// count as nothing. Each begins with a version, and later versions only add to the end.
+// What Kafka's consumers put in a group's opaque bytes. It is read only to learn which topics a member reads, so bytes
+// that do not fit count as nothing. Each begins with a version, and later versions only add to the end.
 
 export const CONSUMER_PROTOCOL_TYPE = "consumer";
 
@@ -27,7 +27,10 @@ function reading<Value>(
   }
 }
 
-export function subscriptionOf({ protocolType }: ClassicState, { protocols }: ClassicMember): string[] {
+export function subscriptionOf(
+  { protocolType }: Pick<ClassicState, "protocolType">,
+  { protocols }: Pick<ClassicMember, "protocols">,
+): string[] {
   return protocolType === CONSUMER_PROTOCOL_TYPE ? reading(protocols[0]?.[1], (name) => [name]) : [];
 }
 
@@ -35,6 +38,18 @@ export function assignmentOf({ protocolType }: ClassicState, { assignment }: Cla
   return protocolType === CONSUMER_PROTOCOL_TYPE
     ? reading(assignment, (topic, int32s) => int32s().map((partition) => ({ topic, partition })))
     : [];
+}
+
+/** The members that may have positions in the topic. One whose subscription says nothing may have them in any. */
+export function readersOf(classic: ClassicState, name: string): ClassicMember[] {
+  return classic.members.filter((member) => {
+    const subscribed = subscriptionOf(classic, member);
+    return (
+      subscribed.length === 0 ||
+      subscribed.includes(name) ||
+      assignmentOf(classic, member).some(({ topic }) => topic === name)
+    );
+  });
 }
 
 function int(sizeBytes: number, value: number): Buffer {

@@ -1,31 +1,27 @@
+import { NEEDS, type Requester, trustedCaller } from "../../auth/rules.ts";
 import { mapLimited } from "../../base/async.ts";
-import { groupBy } from "../../base/collections.ts";
-import { required } from "../../base/errors.ts";
+import { invalid, required } from "../../base/errors.ts";
 import { isOlderThan } from "../../base/runtime.ts";
 import { SECOND_MS } from "../../base/sizes.ts";
 import { TimeLimit } from "../../base/time-limit.ts";
+import { refuseIfHeldTooLong, refuseIfOvertaken } from "../../journal/late.ts";
 import { PARALLEL_LANES } from "../../log/lane/lanes.ts";
-import { packOffset } from "../commands.ts";
+import { lastChangeOf } from "../basis.ts";
 import type { OffsetCommit } from "../commit.ts";
 import { orIfNoGroup } from "../directory.ts";
 import type { Group } from "../group.ts";
-import { learnTopic, topicKeepsChanging } from "../learn.ts";
 import type { GroupServices } from "../services.ts";
-import { type Committed, isInUse, slotOf } from "../state.ts";
-import { commitRefusal, identityRefusal, refusalOf } from "./apply.ts";
-import type { Claim, ClassicCommand, ClassicMember, Joining, RefusalReason } from "./commands.ts";
+import { identityRefusal, refusalOf } from "./apply.ts";
+import type { Claim, ClassicMember, Joining } from "./commands.ts";
+import { assignmentOf, subscriptionOf } from "./consumer-protocol.ts";
 import { type ClassicDescription, describeClassic, metadataOf } from "./describe.ts";
+import { commitOffsets, fetchOffsets } from "./offsets.ts";
+import { ClassicRefusal, refuseIf, refuseIfRefused } from "./refusal.ts";
+import { trackTopics } from "./topics.ts";
 
 /** A member that waits looks this often for those that have expired or are late. */
 const TICK_MS = SECOND_MS / 5;
 const MAX_MISSED_GENERATIONS = 100;
-
-/** `abandoned` means that a wait was ended early. */
-export class ClassicRefusal extends Error {
-  constructor(readonly reason: RefusalReason | "abandoned") {
-    super(reason);
-  }
-}
 
 export interface Joined {
   memberId: string;
@@ -49,21 +45,29 @@ export class Coordinator {
   constructor(private readonly services: GroupServices) {}
 
   /** A member with an empty id is new. It resolves when the generation's members are known. */
-  join(name: string, protocolType: string, joining: Joining, signal: AbortSignal): Promise<Joined> {
-    const { directory, context } = this.services;
+  async join(
+    name: string,
+    protocolType: string,
+    joining: Joining,
+    signal: AbortSignal,
+    requester = trustedCaller(this.services.context.runtime),
+  ): Promise<Joined> {
+    const { context } = this.services;
     const isNew = joining.id === "";
     const member = { ...joining, id: isNew ? context.runtime.newId() : joining.id };
     const identity = { memberId: member.id, instanceId: member.instanceId ?? null };
     const work = async (group: Group): Promise<Joined> => {
       const command = { kind: "classic-join", member, protocolType, isNew } as const;
-      await this.append(group, command);
+      const subscribed = subscriptionOf({ protocolType }, member).filter((topic) => group.state.topics.has(topic));
+      await trackTopics(this.services, group, subscribed);
+      refuseIfRefused(await group.appendIfCurrent(command, requester));
       const isWaiting = (): boolean => group.state.classic.phase === "joining" && memberIn(group, member.id).isReady;
       try {
         await this.waitWhile(group, identity, isWaiting, signal);
         // A generation can come and go before this process sees it. Kafka never says so, and some clients would fail.
         for (let missed = 1; group.state.classic.phase === "joining"; missed++) {
           if (missed > MAX_MISSED_GENERATIONS) throw new ClassicRefusal("rebalancing");
-          await this.append(group, { ...command, isNew: false });
+          refuseIfRefused(await group.appendUnlessOvertaken({ ...command, isNew: false }, requester));
           await this.waitWhile(group, identity, isWaiting, signal);
         }
       } catch (error) {
@@ -87,7 +91,7 @@ export class Coordinator {
         members: shown,
       };
     };
-    return directory.using(name, work, { create: isNew });
+    return this.asMember(name, requester, work, { create: isNew });
   }
 
   /** Resolves once the leader has assigned. */
@@ -95,9 +99,10 @@ export class Coordinator {
     name: string,
     request: SyncRequest,
     signal: AbortSignal,
+    requester = trustedCaller(this.services.context.runtime),
   ): Promise<{ protocolType: string; protocol: string; assignment: Buffer }> {
     const claim = claimOf(request);
-    return this.services.directory.using(name, async (group) => {
+    return this.asMember(name, requester, async (group) => {
       refuseIf(refusalOf(group.state.classic, claim));
       const { protocolType, protocol, phase, leaderId } = group.state.classic;
       if ((request.protocolType ?? protocolType) !== protocolType || (request.protocol ?? protocol) !== protocol)
@@ -107,18 +112,20 @@ export class Coordinator {
           one.memberId,
           one.assignment.toString("base64"),
         ]);
-        await this.append(group, { kind: "classic-assign", claim, assignments });
+        refuseIfRefused(await group.append({ kind: "classic-assign", claim, assignments }));
       }
       const isCurrent = (): boolean => group.state.classic.generation === claim.generation;
       await this.waitWhile(group, claim, () => isCurrent() && group.state.classic.phase === "assigning", signal);
+      await this.trackAssigned(group, claim);
       if (!isCurrent() || group.state.classic.phase !== "stable") refuseIf("rebalancing");
       return { protocolType, protocol, assignment: Buffer.from(memberIn(group, claim.memberId).assignment, "base64") };
     });
   }
 
-  heartbeat(name: string, claim: Claim): Promise<undefined> {
-    return this.services.directory.using(name, async (group): Promise<undefined> => {
+  heartbeat(name: string, claim: Claim, requester = trustedCaller(this.services.context.runtime)): Promise<undefined> {
+    return this.asMember(name, requester, async (group): Promise<undefined> => {
       await this.endOverduePhase(group);
+      await this.trackAssigned(group, claim);
       refuseIf(refusalOf(group.state.classic, claim));
       const { phase } = group.state.classic;
       await group.heartbeats.beat(memberIn(group, claim.memberId));
@@ -127,62 +134,44 @@ export class Coordinator {
   }
 
   /** A static member can be named by its instance id alone. */
-  leave(name: string, { memberId, instanceId }: Omit<Claim, "generation">): Promise<undefined> {
-    return this.services.directory.using(name, async (group): Promise<undefined> => {
+  leave(
+    name: string,
+    { memberId, instanceId }: Omit<Claim, "generation">,
+    requester = trustedCaller(this.services.context.runtime),
+  ): Promise<undefined> {
+    const { runtime } = this.services.context;
+    return this.asMember(name, requester, async (group): Promise<undefined> => {
       const id = memberId || (group.state.classic.members.find((one) => one.instanceId === instanceId)?.id ?? "");
       refuseIf(identityRefusal(group.state.classic, { memberId: id, instanceId }));
+      if (memberId === "") refuseIfHeldTooLong(runtime, requester);
+      refuseIfOvertaken(runtime, requester, [lastChangeOf(memberIn(group, id))]);
       await group.remove([id]);
     });
   }
 
-  /** The partitions must exist. One entry, or none if nothing would change. A generation below 0 is from a non-member. */
-  commit(name: string, request: Claim, offsets: readonly OffsetCommit[]): Promise<undefined> {
-    const claim = claimOf(request);
-    const work = async (group: Group): Promise<undefined> => {
-      refuseIf(
-        offsets.some(({ topic }) => isInUse(group.state, topic)) ? "mixed" : commitRefusal(group.state.classic, claim),
-      );
-      const topics = [];
-      for (const [topic, own] of groupBy(offsets, (one) => one.topic)) {
-        const id = await this.idOf(group, topic, own);
-        const changed = own.filter((one) => {
-          const slot = slotOf(group.state, one);
-          return (
-            slot?.start !== undefined ||
-            slot?.committed?.offset !== one.offset ||
-            slot.committed.metadata !== one.metadata
-          );
-        });
-        if (changed.length > 0) topics.push({ name: topic, id, offsets: changed.map(packOffset) });
-      }
-      if (topics.length === 0) return;
-      const { kind } = await this.append(group, { kind: "classic-commit", claim, topics });
-      if (kind === "stale") throw topicKeepsChanging(topics.map((topic) => topic.name).join());
-    };
-    return this.services.directory.using(name, work, { create: claim.generation < 0 });
+  commit(
+    name: string,
+    claim: Claim,
+    offsets: readonly OffsetCommit[],
+    requester = trustedCaller(this.services.context.runtime),
+  ): Promise<undefined> {
+    return commitOffsets(this.services, name, claimOf(claim), offsets, requester);
   }
 
-  /** By topic and partition, for these topics or for all. Offsets in a deleted topic of the same name are left out. */
-  async committed(name: string, only?: readonly string[]): Promise<Map<string, Map<number, Committed>>> {
-    const { directory, topics } = this.services;
-    const known = await directory
-      .using(name, ({ state }) =>
-        Promise.resolve(
-          structuredClone([...state.topics.values()].filter((topic) => only?.includes(topic.name) ?? true)),
-        ),
-      )
-      .catch(orIfNoGroup([]));
-    const entries = await mapLimited(known, PARALLEL_LANES, async ({ name: topic, id, slots }) => {
-      const own = new Map(
-        slots.flatMap(({ committed }, partition) => (committed ? [[partition, committed] as const] : [])),
-      );
-      return own.size > 0 && (await topics.find(topic))?.id === id ? [[topic, own] as const] : [];
-    });
-    return new Map(entries.flat());
+  committed(
+    name: string,
+    only?: readonly string[],
+    { grants } = trustedCaller(this.services.context.runtime),
+  ): ReturnType<typeof fetchOffsets> {
+    return fetchOffsets(this.services, name, only, grants);
   }
 
-  describe(name: string): Promise<ClassicDescription> {
-    return this.services.directory.using(name, ({ state }) => Promise.resolve(describeClassic(state)));
+  async describe(name: string, { grants } = trustedCaller(this.services.context.runtime)): Promise<ClassicDescription> {
+    grants.require(...NEEDS.seeGroup, name);
+    const isVisible = (topic: string): boolean => grants.allow(...NEEDS.seeTopic, topic);
+    // Only a permission on all topics matches the empty name.
+    const filter = isVisible("") ? undefined : isVisible;
+    return this.services.directory.using(name, ({ state }) => Promise.resolve(describeClassic(state, filter)));
   }
 
   async list(isVisible: (name: string) => boolean): Promise<(ClassicDescription & { name: string })[]> {
@@ -193,20 +182,28 @@ export class Coordinator {
     return found.flat();
   }
 
-  private async append(group: Group, command: ClassicCommand): Promise<{ kind: string }> {
-    const outcome = await group.append(command);
-    if (outcome.kind === "refused") refuseIf(outcome.reason);
-    return outcome;
+  /** Kafka lets the group with the empty name have offsets, but no members. */
+  private async asMember<Result>(
+    name: string,
+    { grants }: Requester,
+    work: (group: Group) => Promise<Result>,
+    options = {},
+  ): Promise<Result> {
+    grants.require(...NEEDS.joinGroup, name);
+    if (name === "") throw invalid("group", "a group needs a name to have members.");
+    return this.services.directory.using(name, work, options);
   }
 
-  /** The topic's id, once the group has these of its partitions. */
-  private async idOf(group: Group, name: string, offsets: readonly OffsetCommit[]): Promise<string> {
-    const topic = await this.services.topics.lookUp(name);
-    const isKnown =
-      topic !== undefined &&
-      group.state.topics.get(name)?.id === topic.id &&
-      offsets.every((one) => slotOf(group.state, one));
-    return isKnown ? topic.id : (await learnTopic(this.services, group, name, "error")).id;
+  /** It returns with the member there, and so throws if one of its topics has been made again. */
+  private async trackAssigned(group: Group, claim: Claim): Promise<void> {
+    refuseIf(identityRefusal(group.state.classic, claim));
+    const assigned = assignmentOf(group.state.classic, memberIn(group, claim.memberId));
+    await trackTopics(
+      this.services,
+      group,
+      assigned.map(({ topic }) => topic),
+    );
+    refuseIf(identityRefusal(group.state.classic, claim));
   }
 
   /** Keeps the member alive meanwhile, and does the chores that could end the wait. It returns with the member there. */
@@ -246,8 +243,4 @@ function memberIn({ state }: Group, id: string): ClassicMember {
     state.classic.members.find((member) => member.id === id),
     "a member",
   );
-}
-
-function refuseIf(reason: RefusalReason | undefined): void {
-  if (reason) throw new ClassicRefusal(reason);
 }

@@ -1,7 +1,13 @@
 import { NO_BYTES } from "../../base/envelope.ts";
 import type { GroupState } from "../state.ts";
 import type { ClassicMember } from "./commands.ts";
-import { CONSUMER_PROTOCOL_TYPE, encodeAssignment, encodeSubscription } from "./consumer-protocol.ts";
+import {
+  assignmentOf,
+  CONSUMER_PROTOCOL_TYPE,
+  encodeAssignment,
+  encodeSubscription,
+  subscriptionOf,
+} from "./consumer-protocol.ts";
 
 const STATE_NAMES = { joining: "PreparingRebalance", assigning: "CompletingRebalance", stable: "Stable" };
 
@@ -24,9 +30,18 @@ export function metadataOf({ protocols }: ClassicMember, protocol: string): Buff
   return Buffer.from(protocols.find(([name]) => name === protocol)?.[1] ?? "", "base64");
 }
 
-export function describeClassic(state: GroupState): ClassicDescription {
-  if (state.members.size > 0) return describeHttp(state);
-  const { phase, protocolType, protocol, members } = state.classic;
+/** With `isVisible`, consumers' bytes are written afresh, since an assignor's own part of them can name topics too. */
+export function describeClassic(state: GroupState, isVisible?: (topic: string) => boolean): ClassicDescription {
+  if (state.members.size > 0) return describeHttp(state, isVisible);
+  const { classic } = state;
+  const { phase, protocolType, protocol, members } = classic;
+  const bytesOf = (member: ClassicMember): Record<"metadata" | "assignment", Buffer> =>
+    isVisible && protocolType === CONSUMER_PROTOCOL_TYPE
+      ? {
+          metadata: encodeSubscription(subscriptionOf(classic, member).filter(isVisible)),
+          assignment: encodeAssignment(assignmentOf(classic, member).filter(({ topic }) => isVisible(topic))),
+        }
+      : { metadata: metadataOf(member, protocol), assignment: Buffer.from(member.assignment, "base64") };
   const isStable = phase === "stable";
   return {
     state: members.length === 0 ? "Empty" : STATE_NAMES[phase],
@@ -34,13 +49,16 @@ export function describeClassic(state: GroupState): ClassicDescription {
     protocol: isStable ? protocol : "",
     members: members.map((member) => {
       const { id, instanceId, clientId, clientHost } = member;
-      const metadata = isStable ? metadataOf(member, protocol) : NO_BYTES;
-      return { id, instanceId, clientId, clientHost, metadata, assignment: Buffer.from(member.assignment, "base64") };
+      const { metadata, assignment } = bytesOf(member);
+      return { id, instanceId, clientId, clientHost, metadata: isStable ? metadata : NO_BYTES, assignment };
     }),
   };
 }
 
-function describeHttp({ members, topics }: GroupState): ClassicDescription {
+function describeHttp(
+  { members, topics }: GroupState,
+  isVisible: (topic: string) => boolean = () => true,
+): ClassicDescription {
   const slots = [...topics.values()].flatMap(({ name: topic, slots }) =>
     slots.map(({ owner }, partition) => ({ topic, partition, owner })),
   );
@@ -52,8 +70,8 @@ function describeHttp({ members, topics }: GroupState): ClassicDescription {
       id,
       clientId: "http",
       clientHost: "",
-      metadata: encodeSubscription(subscribed),
-      assignment: encodeAssignment(slots.filter(({ owner }) => owner === id)),
+      metadata: encodeSubscription(subscribed.filter(isVisible)),
+      assignment: encodeAssignment(slots.filter(({ topic, owner }) => owner === id && isVisible(topic))),
     })),
   };
 }

@@ -3,7 +3,8 @@ import { invalid } from "../../base/errors.ts";
 import { MAX_COMMIT_METADATA_LENGTH } from "../../groups/commands.ts";
 import type { Api } from "../api.ts";
 import { topicPartition } from "../schemas.ts";
-import { cursor, memberRoute, perPartition, readerOf } from "./member-requests.ts";
+import { cursor, memberRoute, perPartition } from "./member-requests.ts";
+import { NEEDS } from "../../auth/rules.ts";
 
 export function consumeRoutes(api: Api): void {
   const { consumers, groups } = api.bucketlog;
@@ -23,18 +24,20 @@ export function consumeRoutes(api: Api): void {
         },
       },
     },
-    async ({ params, body, grants, context }) =>
-      context.json({ rebalancing: await consumers.heartbeat(params.group, body.cursor, readerOf(grants)) }),
+    async ({ params, body, context, ...requester }) =>
+      context.json({ rebalancing: await consumers.heartbeat(params.group, body.cursor, requester) }),
   );
 
   api.route(
     {
       ...memberRoute("commit"),
+      needs: NEEDS.seeGroup,
       summary: "Commit all that was delivered up to a cursor, or the offsets given",
       body: z.strictObject({
-        cursor: cursor
-          .optional()
-          .openapi({ description: "It may be left out if no member is reading the offsets' topics." }),
+        cursor: cursor.optional().openapi({
+          description:
+            "With one, this needs read permission on the group. Without one it is a reset, which needs write permission, and no member may be reading the offsets' topics.",
+        }),
         sequence: z
           .int()
           .min(0)
@@ -50,12 +53,11 @@ export function consumeRoutes(api: Api): void {
       }),
       responses: done("It is committed."),
     },
-    async ({ params, body, grants, context }) => {
-      for (const { topic } of body.offsets ?? []) readerOf(grants)(topic);
+    async ({ params, body, context, ...requester }) => {
       if (body.sequence !== undefined && (body.cursor === undefined || !body.offsets))
         throw invalid("sequence", "it goes only with a cursor and offsets.");
-      if (body.cursor !== undefined) await consumers.commit(params.group, body.cursor, body, readerOf(grants));
-      else if (body.offsets?.length) await groups.commit(params.group, body.offsets);
+      if (body.cursor !== undefined) await consumers.commit(params.group, body.cursor, body, requester);
+      else if (body.offsets?.length) await groups.commit(params.group, body.offsets, requester);
       else throw invalid("cursor", "it is required, unless there are offsets.");
       return context.json({});
     },
@@ -68,8 +70,8 @@ export function consumeRoutes(api: Api): void {
       body: z.strictObject({ cursor }),
       responses: done("The member's partitions have gone to the others."),
     },
-    async ({ params, body, grants, context }) => {
-      await consumers.leave(params.group, body.cursor, readerOf(grants));
+    async ({ params, body, context, ...requester }) => {
+      await consumers.leave(params.group, body.cursor, requester);
       return context.json({});
     },
   );

@@ -6,6 +6,7 @@ import { MAX_TIMESTAMP } from "../../records/record.ts";
 import type { Api } from "../api.ts";
 import { MAX_GROUPS_PER_PAGE } from "../limits.ts";
 import { groupParams, pageQuery, topicList, topicPartition } from "../schemas.ts";
+import { NEEDS } from "../../auth/rules.ts";
 
 const groupSummary = z
   .object({
@@ -57,7 +58,10 @@ const resetTarget = z.union(
 );
 
 function sightOf(grants: Grants): Sight {
-  return { group: (name) => grants.allow("any", "group", name), topic: (name) => grants.allow("any", "topic", name) };
+  return {
+    group: (name) => grants.allow(...NEEDS.seeGroup, name),
+    topic: (name) => grants.allow(...NEEDS.seeTopic, name),
+  };
 }
 
 export function groupRoutes(api: Api): void {
@@ -88,11 +92,11 @@ export function groupRoutes(api: Api): void {
       ...oneGroup,
       method: "get",
       operationId: "describeGroup",
-      needs: ["any", "group"],
+      needs: NEEDS.seeGroup,
       summary: "Describe a group, with its members, offsets and lag",
       responses: { 200: { description: "The group.", schema: groupDescription } },
     },
-    async ({ params, grants, context }) => context.json(await groups.describe(params.group, sightOf(grants))),
+    async ({ params, context, ...requester }) => context.json(await groups.describe(params.group, requester)),
   );
 
   api.route(
@@ -100,12 +104,12 @@ export function groupRoutes(api: Api): void {
       ...oneGroup,
       method: "delete",
       operationId: "deleteGroup",
-      needs: ["admin", "group"],
+      needs: NEEDS.deleteGroup,
       summary: "Delete a group that has no members, and its offsets",
       responses: { 204: { description: "The group is gone." } },
     },
-    async ({ params, context }) => {
-      await groups.delete(params.group);
+    async ({ params, context, ...requester }) => {
+      await groups.delete(params.group, requester);
       return context.body(null, 204);
     },
   );
@@ -116,7 +120,7 @@ export function groupRoutes(api: Api): void {
       path: "/v1/groups/{group}/reset",
       params: groupParams,
       operationId: "resetOffsets",
-      needs: ["write", "group"],
+      needs: NEEDS.resetOffsets,
       summary: "Move a group's offsets in topics that none of its members is reading",
       body: z.strictObject({
         to: resetTarget,
@@ -134,10 +138,10 @@ export function groupRoutes(api: Api): void {
         },
       },
     },
-    async ({ params, body, grants, context }) =>
+    async ({ params, body, context, ...requester }) =>
       context.json({
         dryRun: body.dryRun,
-        offsets: await groups.reset(params.group, body, (topic) => grants.require("read", "topic", topic)),
+        offsets: await groups.reset(params.group, body, requester),
       }),
   );
 }

@@ -1,9 +1,8 @@
 import { z } from "@hono/zod-openapi";
-import type { Grants } from "../../auth/permissions.ts";
 import { MAX_GROUP_PARTITIONS } from "../../groups/commands.ts";
-import { type TopicCheck } from "../../groups/consumers.ts";
 import { keyOf, type TopicPartition } from "../../groups/state.ts";
 import { groupParams } from "../schemas.ts";
+import { NEEDS } from "../../auth/rules.ts";
 
 export const cursor = z.string().min(1).openapi({ description: "From the member's last poll." });
 
@@ -18,10 +17,6 @@ export const memberRoute = (action: string) => ({
   method: "post" as const,
   path: `/v1/groups/{group}/${action}`,
   operationId: action,
-  needs: ["read", "group"] as const,
+  needs: NEEDS.joinGroup,
   params: groupParams,
 });
-
-export function readerOf(grants: Grants): TopicCheck {
-  return (topic) => grants.require("read", "topic", topic);
-}

@@ -1,10 +1,10 @@
 import { z } from "@hono/zod-openapi";
-import type { Grants } from "../../auth/permissions.ts";
 import type { Settlement } from "../../queues/commands.ts";
 import { MAX_DELAY_MS } from "../../records/delivery.ts";
 import type { Api } from "../api.ts";
 import { DEFAULT_FETCH_BYTES, DEFAULT_MESSAGES, fetchLimits, MAX_MESSAGES, MAX_WAIT_MS } from "../limits.ts";
 import { encoding, queueParams, storedRecord, visibilityTimeout } from "../schemas.ts";
+import { NEEDS } from "../../auth/rules.ts";
 
 const MAX_REASON_LENGTH = 256;
 
@@ -64,17 +64,13 @@ const SETTLEMENTS = {
   },
 };
 
-function readerOf(grants: Grants): (topic: string) => void {
-  return (topic) => grants.require("read", "topic", topic);
-}
-
 export function messageRoutes(api: Api): void {
   const { messages } = api.bucketlog;
   const route = (action: string) => ({
     method: "post" as const,
     path: `/v1/queues/{queue}/${action}`,
     operationId: action,
-    needs: ["read", "queue"] as const,
+    needs: NEEDS.workOnQueue,
     params: queueParams,
   });
 
@@ -94,7 +90,7 @@ export function messageRoutes(api: Api): void {
         },
       },
     },
-    async ({ params: { queue }, query, body, grants, reservation, context }) => {
+    async ({ params: { queue }, query, body, grants, arrivalMs, reservation, context }) => {
       const answer = api.answerRecords(query.encoding, reservation);
       const { maxBytes, waitMs } = fetchLimits(body);
       const request = {
@@ -106,7 +102,7 @@ export function messageRoutes(api: Api): void {
         reservation,
       };
       const { messages: taken, incomplete } = await api.whileWanted(context, (signal) =>
-        messages.receive(queue, { ...request, signal }, readerOf(grants)),
+        messages.receive(queue, { ...request, signal }, { grants, arrivalMs }),
       );
       let isSent = false;
       try {
@@ -141,8 +137,8 @@ export function messageRoutes(api: Api): void {
           },
         },
       },
-      async ({ params, body: { receipts, ...rest }, grants, context }) => {
-        await messages.settle(params.queue, receipts, { ...rest, action } as Settlement, readerOf(grants));
+      async ({ params, body: { receipts, ...rest }, context, ...requester }) => {
+        await messages.settle(params.queue, receipts, { ...rest, action } as Settlement, requester);
         return context.json({});
       },
     );

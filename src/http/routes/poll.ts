@@ -6,7 +6,7 @@ import type { AnswerRecords } from "../answer-records.ts";
 import type { Api } from "../api.ts";
 import { DEFAULT_FETCH_BYTES, DEFAULT_POLL_RECORDS, fetchLimits, MAX_FETCH_RECORDS, MAX_WAIT_MS } from "../limits.ts";
 import { encoding, storedRecord, topicList, topicPartition } from "../schemas.ts";
-import { cursor, memberRoute, perPartition, readerOf } from "./member-requests.ts";
+import { cursor, memberRoute, perPartition } from "./member-requests.ts";
 
 const seekTarget = z.union(
   [z.int().min(0), z.enum(["earliest", "latest"]), z.strictObject({ timestamp: z.int().min(0).max(MAX_TIMESTAMP) })],
@@ -75,7 +75,7 @@ export function pollRoute(api: Api): void {
       body: pollBody,
       responses: { 200: { description: "Some records, and the cursor that follows them.", schema: pollAnswer } },
     },
-    async ({ params: { group }, query, body, grants, reservation, context }) => {
+    async ({ params: { group }, query, body, grants, arrivalMs, reservation, context }) => {
       const answer = api.answerRecords(query.encoding, reservation);
       const request = {
         ...body,
@@ -86,7 +86,7 @@ export function pollRoute(api: Api): void {
         reservation,
       };
       const result = await api.whileWanted(context, (signal) =>
-        consumers.poll(group, { ...request, signal }, readerOf(grants)),
+        consumers.poll(group, { ...request, signal }, { grants, arrivalMs }),
       );
       let isSent = false;
       try {

@@ -1,10 +1,10 @@
 import { z } from "@hono/zod-openapi";
-import type { Grants } from "../../auth/permissions.ts";
 import { DAY_MS } from "../../base/sizes.ts";
-import { QUEUE_DEFAULTS, type TopicRule } from "../../queues/admin.ts";
+import { QUEUE_DEFAULTS } from "../../queues/admin.ts";
 import type { Api } from "../api.ts";
 import { MAX_QUEUES_PER_PAGE } from "../limits.ts";
 import { pageQuery, queueParams, topicName, visibilityTimeout } from "../schemas.ts";
+import { NEEDS } from "../../auth/rules.ts";
 
 const MAX_ATTEMPTS = 1000;
 
@@ -57,10 +57,6 @@ const queueDescription = z
   })
   .openapi("Queue");
 
-function ruleOf(grants: Grants): TopicRule {
-  return (access, topic) => grants.require(access, "topic", topic);
-}
-
 export function queueRoutes(api: Api): void {
   const { queues } = api.bucketlog;
   const oneQueue = { path: "/v1/queues/{queue}", params: queueParams };
@@ -81,7 +77,7 @@ export function queueRoutes(api: Api): void {
       },
     },
     async ({ query: { limit = MAX_QUEUES_PER_PAGE, after }, grants, context }) =>
-      context.json(await queues.list(limit, after, (name) => grants.allow("any", "queue", name))),
+      context.json(await queues.list(limit, after, (name) => grants.allow(...NEEDS.seeQueue, name))),
   );
 
   api.route(
@@ -89,7 +85,7 @@ export function queueRoutes(api: Api): void {
       ...oneQueue,
       method: "put",
       operationId: "putQueue",
-      needs: ["admin", "queue"],
+      needs: NEEDS.manageQueue,
       summary: "Create a queue over a topic, or replace its settings",
       body: definition,
       responses: {
@@ -97,8 +93,8 @@ export function queueRoutes(api: Api): void {
         201: { description: "The new queue.", schema: queueDescription },
       },
     },
-    async ({ params, body, grants, context }) => {
-      const { isNew, queue } = await queues.put(params.queue, body, ruleOf(grants));
+    async ({ params, body, context, ...requester }) => {
+      const { isNew, queue } = await queues.put(params.queue, body, requester);
       return context.json(queue, isNew ? 201 : 200);
     },
   );
@@ -108,11 +104,11 @@ export function queueRoutes(api: Api): void {
       ...oneQueue,
       method: "get",
       operationId: "describeQueue",
-      needs: ["any", "queue"],
+      needs: NEEDS.seeQueue,
       summary: "Describe a queue, with its counts",
       responses: { 200: { description: "The queue.", schema: queueDescription } },
     },
-    async ({ params, context }) => context.json(await queues.describe(params.queue)),
+    async ({ params, context, ...requester }) => context.json(await queues.describe(params.queue, requester)),
   );
 
   api.route(
@@ -120,12 +116,12 @@ export function queueRoutes(api: Api): void {
       ...oneQueue,
       method: "delete",
       operationId: "deleteQueue",
-      needs: ["admin", "queue"],
+      needs: NEEDS.manageQueue,
       summary: "Delete a queue, and leave its topics",
       responses: { 204: { description: "The queue is gone." } },
     },
-    async ({ params, context }) => {
-      await queues.delete(params.queue);
+    async ({ params, context, ...requester }) => {
+      await queues.delete(params.queue, requester);
       return context.body(null, 204);
     },
   );
@@ -136,7 +132,7 @@ export function queueRoutes(api: Api): void {
       path: "/v1/queues/{queue}/redrive",
       params: queueParams,
       operationId: "redrive",
-      needs: ["write", "queue"],
+      needs: NEEDS.redrive,
       summary: "Send a queue's dead letters back to it",
       responses: {
         200: {
@@ -150,6 +146,6 @@ export function queueRoutes(api: Api): void {
         },
       },
     },
-    async ({ params, grants, context }) => context.json(await queues.redrive(params.queue, ruleOf(grants))),
+    async ({ params, context, ...requester }) => context.json(await queues.redrive(params.queue, requester)),
   );
 }

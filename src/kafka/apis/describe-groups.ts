@@ -38,8 +38,7 @@ export const describeGroups = defineApi(
       [...new Set(groups)],
       (name) => ({ name }),
       (name) => {
-        call.grants.require("any", "group", name);
-        return call.bucketlog.coordinator.describe(name).catch((error: unknown) => {
+        return call.bucketlog.coordinator.describe(name, call).catch((error: unknown) => {
           if (hasCode(error, "group_not_found")) return { state: "Dead" };
           throw error;
         });
@@ -91,8 +90,7 @@ export const deleteGroups = defineApi(
       groups,
       (name) => ({ name }),
       async (name): Promise<undefined> => {
-        call.grants.require("admin", "group", name);
-        await call.bucketlog.groups.delete(name);
+        await call.bucketlog.groups.delete(name, call);
       },
       FOR_GROUPS,
     ),

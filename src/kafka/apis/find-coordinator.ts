@@ -1,5 +1,6 @@
+import { NEEDS } from "../../auth/rules.ts";
 import { defineApi } from "../api.ts";
-import { array, between, int8, int16, int32, int32OrNone, list, maybeString, since, string } from "../codec/types.ts";
+import { array, between, int16, int32, int32OrNone, int8, list, maybeString, since, string } from "../codec/types.ts";
 import { KafkaError } from "../errors.ts";
 import { eachPart } from "../parts.ts";
 import { noTransactions } from "./init-producer-id.ts";
@@ -44,7 +45,7 @@ export const findCoordinator = defineApi(
         if (keyType === KEY_TYPE.transaction) throw noTransactions(call);
         if (keyType !== KEY_TYPE.group)
           throw new KafkaError("UNSUPPORTED_VERSION", "Bucketlog does not have share groups.");
-        call.grants.require("any", "group", name);
+        call.grants.require(...NEEDS.seeGroup, name);
         return brokers.chosenFor(name);
       },
     );

@@ -12,7 +12,8 @@ export const heartbeat = defineApi(
     request: { group: string, generation: int32, memberId: string, instanceId: since(3, maybeString) },
     response: { throttleMs: since(1, int32), errorCode: int16 },
   },
-  (request, call) => asMember(call, request.group, () => call.bucketlog.coordinator.heartbeat(request.group, request)),
+  (request, call) =>
+    asMember(call, request.group, () => call.bucketlog.coordinator.heartbeat(request.group, request, call)),
 );
 
 export const leaveGroup = defineApi(
@@ -37,7 +38,7 @@ export const leaveGroup = defineApi(
     for (const member of call.version < 3 ? [{ memberId, instanceId: null }] : asked) {
       members.push({
         ...member,
-        ...(await asMember(call, group, () => call.bucketlog.coordinator.leave(group, member))),
+        ...(await asMember(call, group, () => call.bucketlog.coordinator.leave(group, member, call))),
       });
     }
     const isOwn = (code = 0): boolean =>

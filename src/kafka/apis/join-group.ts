@@ -1,3 +1,4 @@
+import { NEEDS } from "../../auth/rules.ts";
 import { HOUR_MS } from "../../base/sizes.ts";
 import { defineApi } from "../api.ts";
 import { bool, bytes, int16, int32, int32OrNone, list, maybeString, since, string } from "../codec/types.ts";
@@ -38,6 +39,7 @@ export const joinGroup = defineApi(
   },
   async ({ group, memberId, instanceId, sessionTimeoutMs, rebalanceTimeoutMs, protocolType, protocols }, call) => {
     const join = async () => {
+      call.grants.require(...NEEDS.joinGroup, group);
       if (sessionTimeoutMs < MIN_SESSION_TIMEOUT_MS || sessionTimeoutMs > HOUR_MS)
         throw new KafkaError("INVALID_SESSION_TIMEOUT");
       if (protocolType === "" || protocols.length === 0) throw new KafkaError("INCONSISTENT_GROUP_PROTOCOL");
@@ -50,7 +52,7 @@ export const joinGroup = defineApi(
         rebalanceTimeoutMs: rebalanceTimeoutMs < 0 ? sessionTimeoutMs : rebalanceTimeoutMs,
         protocols: protocols.map(({ name, metadata }): [string, string] => [name, metadata.toString("base64")]),
       };
-      const joined = await call.bucketlog.coordinator.join(group, protocolType, member, call.signal);
+      const joined = await call.bucketlog.coordinator.join(group, protocolType, member, call.signal, call);
       // A leader that has only been restarted must not assign again. Before version 9, it can only be told that it is not one.
       const mustNotLead = joined.skipAssignment && call.version < 9;
       return { ...joined, protocolType, ...(mustNotLead && { leaderId: `${joined.leaderId}-before`, members: [] }) };
@@ -87,5 +89,5 @@ export const syncGroup = defineApi(
     },
   },
   (request, call) =>
-    asMember(call, request.group, () => call.bucketlog.coordinator.sync(request.group, request, call.signal)),
+    asMember(call, request.group, () => call.bucketlog.coordinator.sync(request.group, request, call.signal, call)),
 );

@@ -1,9 +1,12 @@
+import { NEEDS, requireOffsetCommit } from "../../auth/rules.ts";
 import { MAX_COMMIT_METADATA_LENGTH } from "../../groups/commands.ts";
 import { defineApi } from "../api.ts";
 import { between, int16, int32, int32OrNone, int64, list, maybeString, since, string } from "../codec/types.ts";
-import { attempt, FOR_GROUPS, KafkaError } from "../errors.ts";
+import { attempt, ERROR, FOR_GROUPS, KafkaError } from "../errors.ts";
 import { onGroup } from "../group-errors.ts";
 import { eachPartition } from "../parts.ts";
+
+const CONNECTION_ID_DIGITS = 12;
 
 const results = list({ name: string, partitions: list({ partition: int32, errorCode: int16 }) });
 
@@ -38,10 +41,7 @@ export const offsetCommit = defineApi(
       call,
       topics,
       (topic, { partition, offset, metadata }) => {
-        // From outside the group, a reset looks just like the commit of a consumer that chooses its own partitions.
-        if (member.generation >= 0 || !call.grants.allow("write", "group", group))
-          call.grants.require("read", "group", group);
-        call.grants.require("read", "topic", topic);
+        requireOffsetCommit(call.grants, group, member.generation, topic);
         if ((metadata?.length ?? 0) > MAX_COMMIT_METADATA_LENGTH) throw new KafkaError("OFFSET_METADATA_TOO_LARGE");
         const commit = {
           topic,
@@ -54,7 +54,14 @@ export const offsetCommit = defineApi(
       FOR_GROUPS,
     );
     const offsets = checked.flatMap(({ partitions }) => partitions.flatMap(({ commit }) => commit ?? []));
-    const commit = () => call.bucketlog.coordinator.commit(group, member, offsets);
+    const { peer, bucketlog } = call;
+    const connectionId = (peer.connectionId ??= bucketlog.context.runtime.newId().slice(-CONNECTION_ID_DIGITS));
+    const commit = () =>
+      bucketlog.coordinator.commit(group, member, offsets, { ...call, connectionId }).catch((error: unknown) => {
+        // This commit may yet land. Under a new id, the next is written even if it repeats the stored offset.
+        peer.connectionId = undefined;
+        throw error;
+      });
     const translations = { too_large: "INVALID_COMMIT_OFFSET_SIZE", group_not_found: "ILLEGAL_GENERATION" } as const;
     const outcome = offsets.length > 0 ? await onGroup(call, group, commit, translations) : {};
     return {
@@ -79,19 +86,21 @@ export const offsetDelete = defineApi(
     attempt(
       call,
       async () => {
-        const { groups, topics: catalogue } = call.bucketlog;
-        call.grants.require("write", "group", group);
-        await groups.describe(group);
-        const remove = (topic: string, { partition }: { partition: number }): Promise<undefined> => {
-          call.grants.require("read", "topic", topic);
-          return catalogue.using(topic, partition, () => groups.deleteOffset(group, { topic, partition }));
-        };
-        return {
-          topics: await eachPartition(call, topics, remove, {
-            ...FOR_GROUPS,
-            group_active: "GROUP_SUBSCRIBED_TO_TOPIC",
-          }),
-        };
+        const { groups, coordinator } = call.bucketlog;
+        call.grants.require(...NEEDS.resetOffsets, group);
+        await coordinator.describe(group, call);
+        const answered = await eachPartition(
+          call,
+          topics,
+          (topic, { partition }) => groups.deleteOffset(group, { topic, partition }, call),
+          { ...FOR_GROUPS, group_active: "GROUP_SUBSCRIBED_TO_TOPIC" },
+        );
+        // Clients retry only for an error of the whole request.
+        const codes = answered.flatMap(({ partitions }) => partitions.map(({ errorCode }) => errorCode));
+        const errorCode = [ERROR.COORDINATOR_LOAD_IN_PROGRESS, ERROR.COORDINATOR_NOT_AVAILABLE].find((code) =>
+          codes.includes(code),
+        );
+        return { errorCode, topics: answered };
       },
       FOR_GROUPS,
     ),

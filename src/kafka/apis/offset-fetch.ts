@@ -1,3 +1,4 @@
+import { NEEDS } from "../../auth/rules.ts";
 import { distinctBy, groupBy } from "../../base/collections.ts";
 import { type Call, defineApi } from "../api.ts";
 import {
@@ -69,16 +70,12 @@ export const offsetFetch = defineApi(
 );
 
 /** Every partition that was asked for, with -1 where nothing is committed. Without a list, all that are committed. */
-async function offsetsOf(
-  { bucketlog, grants }: Call,
-  group: string,
-  topics: { name: string; partitions: number[] }[] | null,
-) {
-  grants.require("any", "group", group);
-  const isVisible = (name: string): boolean => grants.allow("any", "topic", name);
-  const committed = await bucketlog.coordinator.committed(
+async function offsetsOf(call: Call, group: string, topics: { name: string; partitions: number[] }[] | null) {
+  const isVisible = (name: string): boolean => call.grants.allow(...NEEDS.seeTopic, name);
+  const committed = await call.bucketlog.coordinator.committed(
     group,
     topics?.map(({ name }) => name),
+    call,
   );
   const named =
     topics &&
@@ -86,11 +83,7 @@ async function offsetsOf(
       groupBy(topics, ({ name }) => name),
       ([name, own]) => ({ name, partitions: [...new Set(own.flatMap(({ partitions }) => partitions))] }),
     );
-  const wanted =
-    named ??
-    Array.from(committed, ([name, own]) => ({ name, partitions: [...own.keys()] })).filter(({ name }) =>
-      isVisible(name),
-    );
+  const wanted = named ?? Array.from(committed, ([name, own]) => ({ name, partitions: [...own.keys()] }));
   return {
     topics: wanted.map(({ name, partitions }) => ({
       name,

@@ -1,8 +1,8 @@
 import { BucketlogError, invalid } from "../../base/errors.ts";
 import { quote } from "../../base/text.ts";
-import { deliveryOf } from "../../records/delivery.ts";
 import { sizeAlone } from "../../records/encode-batch.ts";
 import { describePartitions, type Topic, topicNotFound } from "../../topics/topic.ts";
+import { checkDeliverable } from "./deliverable.ts";
 import type { NewRecord, ProduceRequest } from "./request.ts";
 
 /** Checks a request whole against its topic, before anything is written. */
@@ -49,36 +49,31 @@ function validateRecord(record: NewRecord, index: number, topic: Topic, nowMs: n
       { fields: { field: `records[${index}]` } },
     );
   }
-  validateContent(record, index, topic, nowMs);
+  validateContent(record, index, topic, nowMs, { getsSentAt: true });
 }
 
-/** What a topic asks of a record, however that has arrived. */
-export function validateContent(record: NewRecord, index: number, topic: Topic, nowMs: number): void {
+/** What a topic asks of a record, however that has arrived. One that is encoded here `getsSentAt`, the header. */
+export function validateContent(
+  record: NewRecord,
+  index: number,
+  topic: Topic,
+  nowMs: number,
+  { getsSentAt = false } = {},
+): void {
   const { settings } = topic;
   if (record.key === null && settings["cleanup.policy"].compact) {
     throw invalid(`records[${index}].key`, `topic ${quote(topic.name)} is compacted, so every record needs a key.`);
   }
   if (record.headers.length > 0) {
-    const { delayMs, sentAtMs = nowMs } = deliveryOf(record.headers, (problem) => {
-      throw invalid(`records[${index}].headers`, problem);
-    });
-    checkDelay(topic, delayMs && delayMs + Math.max(0, sentAtMs - nowMs), `records[${index}].delayMs`);
+    const { timestamp = -1 } = record;
+    const countsFromNow = getsSentAt || timestamp < 0 || settings["message.timestamp.type"] === "LogAppendTime";
+    checkDeliverable(record, `records[${index}]`, topic, { nowMs, defaultSentAtMs: countsFromNow ? nowMs : timestamp });
   }
   if (record.timestamp === undefined || settings["message.timestamp.type"] === "LogAppendTime") return;
   const limit = record.timestamp > nowMs ? "message.timestamp.after.max.ms" : "message.timestamp.before.max.ms";
   if (Math.abs(record.timestamp - nowMs) > settings[limit]) {
     throw invalid(`records[${index}].timestamp`, `it is further from now than the topic's ${limit} allows.`);
   }
-}
-
-/** A record that retention would remove before it was due could never be delivered. */
-export function checkDelay({ name, settings }: Topic, delayMs: number | undefined, field: string): void {
-  const retentionMs = settings["retention.ms"];
-  if (!delayMs || !settings["cleanup.policy"].delete || retentionMs < 0 || delayMs < retentionMs) return;
-  throw invalid(
-    field,
-    `topic ${quote(name)} keeps records for ${retentionMs} ms, which this delay would outlast. Raise its retention.ms.`,
-  );
 }
 
 /** A key's partition changes when partitions are added, and a retry must reach the same one. */

@@ -1,0 +1,82 @@
+// What each command that could undo a newer one depends on. src/journal/late.ts has the rules that use this.
+import { type Arrival, fingerprintOf } from "../journal/late.ts";
+import type { GroupCommand } from "./commands.ts";
+import { type GroupState, type Session, type Slot, slotOf } from "./state.ts";
+
+/** The commands that may carry a basis. Every other names an id, an epoch or a generation that is enough. */
+export type GuardedCommand = Extract<
+  GroupCommand,
+  { kind: "reset" | "classic-commit" | "join" | "classic-join" | "subscribe" | "close" }
+>;
+
+/** One thing that a command depends on. */
+interface Dependency {
+  /** Part of the stored format, through the fingerprint. */
+  facts: unknown[];
+  lastChange?: Arrival;
+}
+
+export function fingerprintFor(state: GroupState, command: GuardedCommand): string {
+  return fingerprintOf(dependenciesOf(state, command).map(({ facts }) => facts));
+}
+
+export function lastChangesFor(state: GroupState, command: GuardedCommand): (Arrival | undefined)[] {
+  return dependenciesOf(state, command).map(({ lastChange }) => lastChange);
+}
+
+/** After a level 1 command, only the time of its entry is known. */
+export function lastChangeOf({ setBy, joinedAtMs }: Session): Arrival {
+  return setBy ?? { arrivalMs: joinedAtMs };
+}
+
+function dependenciesOf(state: GroupState, command: GuardedCommand): Dependency[] {
+  switch (command.kind) {
+    case "reset":
+      return [{ facts: [state.classic.generation] }, ...namedOffsets(state, command).map(({ slot }) => onSlot(slot))];
+    case "classic-commit":
+      return namedOffsets(state, command).map(({ slot, offset }) => {
+        // An entry's time is later than the arrival of the commits that were pipelined behind it, so without `setBy`
+        // only a commit that goes back is suspected.
+        const isSuspect = slot?.setBy !== undefined || offset < (slot?.committed?.offset ?? 0);
+        return isSuspect ? onSlot(slot) : { facts: onSlot(slot).facts };
+      });
+    case "join": {
+      const shares = (other: typeof command.member, field: "instanceId" | "follows"): boolean =>
+        other[field] !== undefined && other[field] === command.member[field];
+      return [...state.members.values()]
+        .filter((other) => shares(other, "instanceId") || shares(other, "follows"))
+        .map(onMember);
+    }
+    case "classic-join": {
+      const { id, instanceId = null } = command.member;
+      return state.classic.members.filter((one) => one.id === id || one.instanceId === instanceId).map(onMember);
+    }
+    case "subscribe": {
+      const member = state.members.get(command.memberId);
+      return member ? [onMember(member), { facts: [member.topics, member.sessionTimeoutMs] }] : [];
+    }
+    case "close":
+      return [{ facts: [state.epoch] }, ...[...state.topics.values()].flatMap(({ slots }) => slots.map(onSlot))];
+  }
+}
+
+function namedOffsets(
+  state: GroupState,
+  { topics }: Extract<GuardedCommand, { kind: "reset" | "classic-commit" }>,
+): { slot: Slot | undefined; offset: number }[] {
+  return topics.flatMap(({ name, offsets }) =>
+    offsets.map(([partition, offset]) => ({ slot: slotOf(state, { topic: name, partition }), offset })),
+  );
+}
+
+function onSlot(slot: Slot | undefined): Dependency {
+  const { committed, setBy } = slot ?? {};
+  return {
+    facts: [committed?.offset, committed?.timeMs, setBy?.arrivalMs, setBy?.connectionId],
+    lastChange: setBy ?? (committed && { arrivalMs: committed.timeMs }),
+  };
+}
+
+function onMember(member: Session): Dependency {
+  return { facts: [member.id, member.setBy?.arrivalMs], lastChange: lastChangeOf(member) };
+}

@@ -1,0 +1,22 @@
+// Kafka's consumers know a topic by its name alone, and keep their positions when it is deleted and made again. So the
+// group records the id of each topic that it hands out, and `learnTopic` removes its readers when that id changes.
+import { mapLimited } from "../../base/async.ts";
+import { orIf } from "../../base/errors.ts";
+import { PARALLEL_LANES } from "../../log/lane/lanes.ts";
+import type { Group } from "../group.ts";
+import { learnTopic } from "../learn.ts";
+import type { GroupServices } from "../services.ts";
+
+/**
+ * Brings the group's record of these topics up to date. Usually that takes no request. The names come from clients'
+ * opaque bytes, so any that is not a topic's is passed over.
+ */
+export async function trackTopics(services: GroupServices, group: Group, names: readonly string[]): Promise<void> {
+  await mapLimited([...new Set(names)], PARALLEL_LANES, async (name) => {
+    const topic = await services.topics.lookUp(name).catch(orIf("invalid_request", undefined));
+    const knownId = group.state.topics.get(name)?.id;
+    if (!topic || topic.id === knownId) return;
+    const reset = knownId === undefined ? "error" : "earliest";
+    await learnTopic(services, group, name, reset).catch(orIf("topic_not_found", undefined));
+  });
+}

@@ -1,0 +1,87 @@
+import { describe, expect } from "vitest";
+import { newQueue } from "../support/queues.js";
+import { outcomeOf, stalled, STALLS } from "../support/stalls.js";
+import { scenario } from "../support/world.js";
+
+const put = ({ queues }, maxAttempts) => queues.put("q", { topic: "t", maxAttempts });
+const attemptsIn = async (world) => (await world.process().queues.describe("q")).maxAttempts;
+
+describe.each(Object.entries(STALLS))("a server that stalls %s", (_, stall) => {
+  for (const [what, maxAttempts] of Object.entries({ "new settings": 9, "the old settings, put again": 5 })) {
+    scenario(`does not undo ${what}`, async (world) => {
+      await newQueue(world);
+      const wake = await stalled(world, stall, (slow) => put(slow, 1));
+      await put(world.process(), maxAttempts);
+      expect([await wake(), await attemptsIn(world)]).toEqual(["request_expired", maxAttempts]);
+    });
+  }
+
+  scenario("succeeds if another request has put the same settings", async (world) => {
+    await newQueue(world);
+    const wake = await stalled(world, stall, (slow) => put(slow, 9));
+    await put(world.process(), 9);
+    expect([await wake(), await attemptsIn(world)]).toEqual(["done", 9]);
+  });
+
+  for (const [what, meanwhile] of Object.entries({
+    "has been put again": () => undefined,
+    "has been deleted and made again": ({ queues }) => queues.delete("q"),
+  })) {
+    scenario(`does not delete a queue that ${what}`, async (world) => {
+      await newQueue(world);
+      const wake = await stalled(world, stall, ({ queues }) => queues.delete("q"));
+      await meanwhile(world.process());
+      await put(world.process(), 9);
+      expect([await wake(), await attemptsIn(world)]).toEqual(["request_expired", 9]);
+    });
+  }
+
+  scenario("does not shorten a hold that has been extended since, though its worker can", async (world, time) => {
+    const { send, receive, settle } = await newQueue(world, { backoffMs: 0 });
+    await send(["job"]);
+    const held = await receive();
+    const wake = await stalled(world, stall, (slow) => settle(held, "extend", { visibilityTimeoutMs: 1000 }, slow));
+    await settle(held, "extend", { visibilityTimeoutMs: 60_000 });
+    const outcome = await wake();
+    await time.sleep(2000);
+    expect([await receive(), outcome]).toEqual([[], "request_expired"]);
+    await settle(held, "extend", { visibilityTimeoutMs: 1000 });
+    await time.sleep(2000);
+    expect(await receive()).toMatchObject([{ attempt: 2 }]);
+  });
+});
+
+scenario("settings that stall do not bring back a queue that has been deleted", async (world) => {
+  await newQueue(world);
+  const wake = await stalled(world, /put entries/, (slow) => put(slow, 1));
+  await world.process().queues.delete("q");
+  expect([await wake(), await outcomeOf(attemptsIn(world))]).toEqual(["request_expired", "queue_not_found"]);
+});
+
+scenario("a redrive that is held for 30 s does not send back what has died since", async (world) => {
+  const { send, receive, settle, counts } = await newQueue(world);
+  const wake = await stalled(world, /^metadata/, ({ queues }) => queues.redrive("q"));
+  await send(["job"]);
+  await settle(await receive(), "reject");
+  expect([await wake(30_000), await counts()]).toEqual(["request_expired", { dead: 1 }]);
+});
+
+scenario("a receipt of a deleted queue does not settle the same serial in the next of that name", async (world) => {
+  const { send, receive, settle, counts, fresh } = await newQueue(world);
+  await send(["job"]);
+  const old = await receive();
+  await fresh().queues.delete("q");
+  await put(fresh());
+  await receive();
+  expect([await outcomeOf(settle(old, "ack")), await counts()]).toEqual(["receipt_stale", { inFlight: 1 }]);
+});
+
+scenario("a queue that began at latest gets a new topic of the same name from its start", async (world) => {
+  const { send, take, fresh } = await newQueue(world, { from: "latest" });
+  await send(["old"]);
+  await take();
+  await fresh().topics.delete("t");
+  await fresh().topics.create({ name: "t" });
+  await send(["first", "second"]);
+  expect(await take()).toEqual(["first", "second"]);
+});
