@@ -14,7 +14,7 @@ interface Needs {
 }
 
 const WHOLE_TABLE = ["GetItem", "Query", "PutItem", "UpdateItem", "DeleteItem", "BatchWriteItem"];
-const ALL_OBJECTS = ["log/intake/", "log/segments/", "log/queues/", "log/checkpoints/"];
+const ALL_OBJECTS = ["log/intake/", "log/segments/", "log/queues/", "log/checkpoints/", "log/marks/"];
 
 const NEEDS = {
   Api: { table: WHOLE_TABLE, put: ["log/intake/", "log/queues/", "log/checkpoints/"], delete: ["log/checkpoints/"] },

@@ -35,7 +35,9 @@ import { Messages } from "./queues/messages.ts";
 import { DEFAULT_QUEUE_TUNING, type QueueTuning } from "./queues/tuning.ts";
 import { ClusterFormat } from "./storage/cluster-format.ts";
 import type { Context } from "./storage/context.ts";
+import { DueIndex } from "./storage/due-index.ts";
 import type { OpenStores, Stores } from "./storage/stores.ts";
+import { TableMarks } from "./storage/table-marks.ts";
 import { withMeter } from "./storage/with-meter.ts";
 import { DEFAULT_RETRY_POLICY, type RetryPolicy, withRetries } from "./storage/with-retries.ts";
 import { Catalogue } from "./topics/catalogue.ts";
@@ -93,9 +95,11 @@ export function createBucketlog(
     runtime,
     observer,
   );
+  const format = new ClusterFormat({ metadata: retried.metadata, runtime });
   const context: Context = {
     ...retried,
-    format: new ClusterFormat({ metadata: retried.metadata, runtime }),
+    format,
+    due: new DueIndex({ metadata: retried.metadata, runtime, format, observer }),
     runtime,
     observer,
     background: new Background(observer),
@@ -119,6 +123,7 @@ export function createBucketlog(
   const tuning = { ...DEFAULT_QUEUE_TUNING, ...options.queues };
   const queues = new QueueDirectory({ context, topics, lanes, reader, producer, tuning }, journalTuning);
   const queueKeeper = new QueueKeeper(queues);
+  const marks = new TableMarks(context);
   return {
     context,
     catalogue,
@@ -139,9 +144,11 @@ export function createBucketlog(
     groupKeeper: new GroupKeeper(forGroups),
     leases: new Leases(context, clusterTuning.leaseMs),
     keeper: new LaneKeeper(context, catalogue, maintenanceTuning),
+    marks,
     collector: new Collector(
       context,
       lanes,
+      marks,
       (id) =>
         [directory, queues].find(({ journalPrefix }) => id.startsWith(journalPrefix))?.newJournal(id) ?? lanes.get(id),
       (keys, collection) => queueKeeper.deadSpills(keys, collection),

@@ -25,7 +25,11 @@ export async function serveOn(
   let member: Member | undefined = undefined;
   // Loaded once the first request has been answered, so that it does not slow the start.
   const metrics = lazily(
-    async () => new (await import("./monitor/prometheus.ts")).Prometheus(bucketlog, () => member?.ledLanes() ?? []),
+    async () =>
+      new (await import("./monitor/prometheus.ts")).Prometheus(
+        bucketlog,
+        () => member?.ledLanes() ?? { count: 0, active: [] },
+      ),
   );
   meter.onRequest((report) => {
     metrics().then(

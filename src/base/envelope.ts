@@ -1,4 +1,4 @@
-import { deflateRawSync, inflateRawSync, type ZlibOptions } from "node:zlib";
+import { constants, deflateRawSync, inflateRawSync, type ZlibOptions } from "node:zlib";
 import { checksum } from "./checksum.ts";
 import { BucketlogError, damaged } from "./errors.ts";
 import { MIB } from "./sizes.ts";
@@ -29,6 +29,9 @@ const KIND_CODES = {
   deletion: 16,
   queue: 17,
   spill: 18,
+  due: 19,
+  reader: 20,
+  mark: 21,
 } as const;
 export type EnvelopeKind = keyof typeof KIND_CODES;
 
@@ -49,6 +52,7 @@ const DICTIONARY = Buffer.from(
     '"bounds":{"keys":[10000,3600000],"producers":[10000,86400000]}},',
 );
 const MAX_HEADER_BYTES = 256 * MIB;
+const SALVAGED_BYTES = 128;
 
 export const NO_BYTES: Buffer = Buffer.alloc(0);
 
@@ -93,6 +97,18 @@ export function unwrap<Header>(kind: EnvelopeKind, bytes: Buffer, what: string):
     ? inflateRawSync(stored, { maxOutputLength: MAX_HEADER_BYTES, ...zlibOptionsFor(4 * stored.length) })
     : stored;
   return { version, header: JSON.parse(json.toString()) as Header, payload: bytes.subarray(headerEnd, sizeBytes) };
+}
+
+/** The `id` that the header of a damaged envelope begins with, if that much can be read. It may be wrong. */
+export function salvageId(bytes: Buffer): string | undefined {
+  const idIn = (json: Buffer): string | undefined => /"id":"([\da-f]{32})"/.exec(json.toString("latin1"))?.[1];
+  try {
+    // The id is near the start, and damage further on would stop the inflating.
+    const start = bytes.subarray(PREFIX_BYTES, PREFIX_BYTES + SALVAGED_BYTES);
+    return idIn(bytes) ?? idIn(inflateRawSync(start, { dictionary: DICTIONARY, finishFlush: constants.Z_SYNC_FLUSH }));
+  } catch {
+    return undefined;
+  }
 }
 
 /** zlib's own buffers and tables take longer to set up than a small header takes to code. */

@@ -100,3 +100,13 @@ export function orIf<Value>(code: ErrorCode, value: Value): (error: unknown) => 
     throw error;
   };
 }
+
+/** Undefined if what `read` decodes is damaged. */
+export function unlessDamaged<Value>(read: () => Value): Value | undefined {
+  try {
+    return read();
+  } catch (error) {
+    if (hasCode(error, "data_damaged")) return undefined;
+    throw error;
+  }
+}

@@ -1,68 +1,107 @@
 import { mapLimited } from "../base/async.ts";
+import { hasCode } from "../base/errors.ts";
 import { isRecent } from "../base/runtime.ts";
-import { PARALLEL_LANES } from "../log/lane/lanes.ts";
+import { HOUR_MS, SECOND_MS } from "../base/sizes.ts";
+import { PARALLEL_LANES, type Lane } from "../log/lane/lanes.ts";
 import type { Topic } from "../topics/topic.ts";
 import { assignLanes } from "./assignment.ts";
-import type { Holder, Lease } from "./leases.ts";
+import type { Lease, Holder } from "./leases.ts";
 import { warnOf } from "./repeat.ts";
-import { type ClusterServices, listLanes, passLeadership } from "./services.ts";
+import { type ClusterServices, passLeadership, listLanes } from "./services.ts";
 
 /** With more lanes than this, the catalogue is listed less often, in proportion. */
 const LANES_PER_LISTING = 500;
+/** The catalogue is listed this often even if it shows no change, since a crash can hide one. */
+const RELIST_MS = HOUR_MS;
+/** So that a large share does not keep a server from noticing the others. The rest wait for the next time. */
+const MAX_CLAIMS_AT_ONCE = 512;
+/** Lanes that have not been handed over by then are taken by the other servers themselves. */
+const HAND_OVER_MS = 5 * SECOND_MS;
 
 /** Keeps one server leading its share of the lanes. */
 export class Leadership {
   /** The lanes that are this server's to lead. It does lead those whose state says so. */
   share = new Map<string, Topic>();
-  live: Lease[] = [];
-  private all = new Map<string, Topic>();
+  all = new Map<string, Topic>();
+  private servers: Lease[] = [];
+  /** When each lane of the share was last seen to be led by this server, longest ago first. */
+  private readonly confirmedAtMs = new Map<string, number>();
+  private listed: { version: string | null; atMs: number } | undefined;
   private turnsUntilListing = 0;
+  private reconciledAtMs = -Infinity;
 
   constructor(
     private readonly services: ClusterServices,
     private readonly holder: Holder,
   ) {}
 
-  /** Looks at the servers and the lanes, and takes what has fallen to this one. Others take what is theirs themselves. */
+  /** Looks at the servers and the catalogue, and takes what has fallen to this one. Others take what is theirs themselves. */
   async reconcile(): Promise<void> {
-    const { context, leases, lanes, clusterTuning } = this.services;
-    const onFailure = warnOf(context, "Leading a lane");
-    const live = await leases.live();
-    const membersChanged = idsOf(live) !== idsOf(this.live);
-    this.live = live;
-    if (membersChanged || --this.turnsUntilListing < 0) {
-      this.all = await listLanes(this.services, onFailure);
-      this.turnsUntilListing = Math.floor(this.all.size / LANES_PER_LISTING);
-      const assignment = this.assign(live);
+    const { context, lanes, clusterTuning } = this.services;
+    const { runtime } = context;
+    const servers = await this.liveServers();
+    const membersChanged = idsOf(servers) !== idsOf(this.servers);
+    // After a pause of this process, others may have taken its lanes and gone again.
+    if (membersChanged || !isRecent(runtime, this.reconciledAtMs, clusterTuning.leaseMs)) this.confirmedAtMs.clear();
+    this.reconciledAtMs = runtime.nowMs();
+    const hasListed = await this.listIfChanged(membersChanged);
+    if (membersChanged || hasListed) {
+      const assignment = assignLanes([...this.all.keys()], servers);
       this.share = new Map([...this.all].filter(([laneId]) => assignment.get(laneId)?.id === this.holder.id));
+      for (const laneId of this.confirmedAtMs.keys()) if (!this.share.has(laneId)) this.confirmedAtMs.delete(laneId);
     }
-
-    await mapLimited([...this.share.keys()], PARALLEL_LANES, async (laneId) => {
+    this.servers = servers;
+    await mapLimited(this.lanesToCheck(), PARALLEL_LANES, async (laneId) => {
       const lane = lanes.get(laneId);
       try {
-        if (membersChanged || !isRecent(context.runtime, lane.currentAtMs, clusterTuning.pollMs)) await lane.catchUp();
-        const { leader, closed, partitionCount } = lane.state;
-        if (leader === this.holder.id || closed || partitionCount === 0) return;
-        const epoch = await passLeadership(lane, this.holder.id);
-        if (epoch !== undefined && leader !== null) context.observer.count("leadership_taken_over");
+        if (!this.confirmedAtMs.has(laneId) || !isRecent(runtime, lane.currentAtMs, clusterTuning.pollMs))
+          await lane.survey();
+        if (!(await this.claim(lane))) return void this.confirmedAtMs.delete(laneId);
       } catch (error) {
-        onFailure(error);
+        warnOf(context, "Leading a lane")(error);
+        // A damaged lane waits for its turn to be read again, so that it cannot crowd out the others.
+        if (!hasCode(error, "data_damaged")) return;
       }
+      this.confirmedAtMs.delete(laneId);
+      this.confirmedAtMs.set(laneId, runtime.nowMs());
     });
+    this.reconciledAtMs = runtime.nowMs();
+  }
+
+  /** Takes a lane that has been read just now. False if another process moved it first. */
+  async claim(lane: Lane): Promise<boolean> {
+    const { leader, closed, partitionCount } = lane.state;
+    if (leader === this.holder.id || closed || partitionCount === 0) return true;
+    const epoch = await passLeadership(lane, this.holder.id);
+    if (epoch !== undefined && leader !== null) this.services.context.observer.count("leadership_taken_over");
+    return lane.state.leader === this.holder.id;
+  }
+
+  /** For when a lane turns up that the last listing did not have. */
+  listAgainSoon(): void {
+    this.listed = undefined;
+  }
+
+  /** Shares out work that needs no leader, such as the maintenance of a group. */
+  isMine(journalId: string): boolean {
+    return (assignLanes([journalId], this.servers).get(journalId) ?? this.holder).id === this.holder.id;
   }
 
   /** Gives each lane to the server that would take it anyway, so that it is never without a leader. */
-  async handOver(): Promise<void> {
+  async handOver(first: ReadonlySet<string>): Promise<void> {
     const { context, leases, lanes } = this.services;
     const { id } = this.holder;
+    const laneIds = [...this.all.keys()];
     // Another server may have just handed lanes to this one, which it has yet to notice.
-    const expected = this.assign(await leases.live());
+    const expected = assignLanes(laneIds, await this.liveServers());
     await leases.release(id);
-    const successors = this.assign(await leases.live());
-    const mine = [...this.all.keys()].filter(
-      (laneId) => expected.get(laneId)?.id === id || lanes.get(laneId).state.leader === id,
-    );
+    const successors = assignLanes(laneIds, await this.liveServers());
+    const mine = laneIds
+      .filter((laneId) => expected.get(laneId)?.id === id || this.share.has(laneId))
+      .sort((left, right) => Number(first.has(right)) - Number(first.has(left)));
+    const startedMs = context.runtime.nowMs();
     await mapLimited(mine, PARALLEL_LANES, async (laneId) => {
+      if (!isRecent(context.runtime, startedMs, HAND_OVER_MS)) return;
       const lane = lanes.get(laneId);
       try {
         await lane.catchUp();
@@ -75,11 +114,33 @@ export class Leadership {
     });
   }
 
-  private assign(live: Lease[]): Map<string, Lease> {
-    return assignLanes(
-      [...this.all.keys()],
-      live.filter(({ role }) => role === "server"),
-    );
+  private async listIfChanged(isUrgent: boolean): Promise<boolean> {
+    const { context, catalogue } = this.services;
+    if (--this.turnsUntilListing >= 0 && !isUrgent) return false;
+    const [version, atMs] = [await catalogue.version(), context.runtime.nowMs()];
+    const isUnchanged = this.listed?.version === version && isRecent(context.runtime, this.listed.atMs, RELIST_MS);
+    if (isUnchanged && (await context.due.isInUse())) return false;
+    this.all = await listLanes(this.services, warnOf(context, "Leading a lane"));
+    this.listed = { version, atMs };
+    this.turnsUntilListing = Math.floor(this.all.size / LANES_PER_LISTING);
+    return true;
+  }
+
+  private lanesToCheck(): string[] {
+    const { context, clusterTuning } = this.services;
+    const rechecked: string[] = [];
+    for (const [laneId, atMs] of this.confirmedAtMs) {
+      if (rechecked.length >= clusterTuning.recheckedLanes || isRecent(context.runtime, atMs, clusterTuning.pollMs))
+        break;
+      rechecked.push(laneId);
+    }
+    if (this.confirmedAtMs.size === this.share.size) return rechecked;
+    const unconfirmed = [...this.share.keys()].filter((laneId) => !this.confirmedAtMs.has(laneId));
+    return [...unconfirmed.slice(0, MAX_CLAIMS_AT_ONCE), ...rechecked];
+  }
+
+  private async liveServers(): Promise<Lease[]> {
+    return (await this.services.leases.live()).filter(({ role }) => role === "server");
   }
 }
 

@@ -63,10 +63,13 @@ export class Leases {
     return this.stored.deleteIf(id, () => true);
   }
 
-  /** In order of id. Of servers with one name, only the newest can still be running. */
+  /**
+   * In order of id. Of servers with one name, only the newest can still be running. A process that does not know the
+   * cluster's format level can do no work, and is left out.
+   */
   async live(): Promise<Lease[]> {
     const live = (await this.readAll())
-      .filter(({ silentMs, lease }) => silentMs < lease.lengthMs)
+      .filter(({ silentMs, lease }) => silentMs < lease.lengthMs && levelOf(lease) >= this.context.format.level)
       .map(({ lease }) => lease);
     const isReplaced = (lease: Lease): boolean =>
       lease.role === "server" &&

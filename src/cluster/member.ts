@@ -12,8 +12,8 @@ const FINISH_MS = 5 * SECOND_MS;
 
 export interface Member {
   id: string;
-  /** The lanes that have fallen to it. */
-  ledLanes(): Lane[];
+  /** How many lanes have fallen to it, and those of them that have been written to lately or have work. */
+  ledLanes(): { count: number; active: Lane[] };
   /** Stops maintenance, gives up the lease and hands over the lanes. */
   leave(): Promise<void>;
 }
@@ -35,25 +35,33 @@ export async function joinCluster(
   await leases.renew(holder).catch(warnOf(context, "Renewing the lease"));
   const leading = [
     repeat(context, "Renewing the lease", clusterTuning.renewMs, stop, () => leases.renew(holder)),
-    leadership
-      .reconcile()
+    upkeep
+      .checkStores()
+      .catch(warnOf(context, "Checking the bucket"))
+      .then(() => leadership.reconcile())
       .catch(warnOf(context, "Sharing out lanes"))
       .then(() => repeat(context, "Sharing out lanes", clusterTuning.renewMs / 2, stop, () => leadership.reconcile())),
   ];
   const maintaining = Promise.all([
     repeat(context, "Maintenance", clusterTuning.tickMs, stop, () => upkeep.tick()),
-    repeat(context, "Collecting garbage", clusterTuning.tickMs, stop, () => upkeep.collectIfDue()),
+    repeat(context, "Looking for due work", clusterTuning.tickMs, stop, () => upkeep.poll()),
+    repeat(context, "Collecting garbage", clusterTuning.tickMs, stop, async () => {
+      if (upkeep.mayWork) await upkeep.collection.runIfDue();
+    }),
   ]).then(() => upkeep.finish());
 
   return {
     id: holder.id,
-    ledLanes: () => Array.from(leadership.share.keys(), (laneId) => services.lanes.get(laneId)),
+    ledLanes: () => ({
+      count: leadership.share.size,
+      active: [...upkeep.watched.keys()].flatMap((laneId) => services.lanes.peek(laneId) ?? []),
+    }),
     async leave() {
       stopping.abort();
       const finished = new AbortController();
       void maintaining.then(() => finished.abort());
       await Promise.all([...leading, sleep(runtime, FINISH_MS, finished.signal)]);
-      await leadership.handOver().catch(warnOf(context, "Handing over lanes"));
+      await leadership.handOver(new Set(upkeep.watched.keys())).catch(warnOf(context, "Handing over lanes"));
     },
   };
 }

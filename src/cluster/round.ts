@@ -6,22 +6,24 @@ import { type Lane, PARALLEL_LANES } from "../log/lane/lanes.ts";
 import { hasRemovedRuns, oldestInlineEntry, unsealedBytesOf } from "../log/lane/state.ts";
 import type { StepKind, Turn } from "../log/maintenance/lane-keeper.ts";
 import { Documents, jsonCodec } from "../storage/documents.ts";
+import { type DueJournal, notInIndex } from "../storage/due-index.ts";
+import { TableTooOld } from "../storage/table-marks.ts";
 import type { Topic } from "../topics/topic.ts";
 import type { Holder } from "./leases.ts";
+import { MaintenanceRun, checkStores } from "./maintenance-run.ts";
 import { repeat } from "./repeat.ts";
-import { type ClusterServices, listLanes, passLeadership, sweepTopicGraves } from "./services.ts";
+import { type ClusterServices, passLeadership } from "./services.ts";
+import { readCursor, type SweepEnd } from "./slow-sweep.ts";
 
-/** The rest of the budget is kept for collection, so that a backlog of other work cannot starve it. */
-const SHARE_FOR_LANES = 0.8;
+/** By when, as a share of the budget, each stage ends, so that a backlog in one cannot starve those after it. */
+const ENDS_AT = { lanes: 0.7, groupsAndQueues: 0.8, sweep: 0.9 };
 const MAX_FAILURES_KEPT = 100;
 const CURSOR_NAME = "maintenance";
 
-/** Where a round ran out of time. It is absent after a round that did not. */
+/** The journals after which a round ran out of time. It is absent after a round that did not. */
 interface Cursor {
   afterLane?: string;
-  listFrom?: string;
-  afterGroup?: string;
-  afterQueue?: string;
+  afterGroupOrQueue?: string;
 }
 
 export interface RoundOptions {
@@ -35,6 +37,7 @@ export interface RoundOptions {
 export interface RoundReport extends Record<StepKind, number> {
   /** What it is doing now. */
   stage: "lanes" | "collecting" | "waiting" | "erasing" | "done";
+  /** Those that are due, and those that the slow sweep has come to. */
   lanes: number;
   lanesVisited: number;
   /** Left to the live process that leads them. */
@@ -67,6 +70,7 @@ export class Round {
   private readonly holder: Holder;
   private readonly cursors: Documents<Cursor>;
   private readonly tidier: Tidier;
+  private readonly work: MaintenanceRun;
   private readonly ended = new AbortController();
   private renewing: Promise<void> | undefined;
   private others = new Set<string>();
@@ -82,31 +86,29 @@ export class Round {
     this.holder = { id, role: "maintenance", name: id, startedAtMs: runtime.nowMs() };
     this.cursors = new Documents(services.context, "cursors", jsonCodec("cursor"));
     this.tidier = new Tidier(() => this.isOver(), this.onFailure);
+    const { startedAtMs } = this.holder;
+    const { tidier, onFailure } = this;
+    this.work = new MaintenanceRun(
+      services,
+      { revisitChance: services.keeper.tuning.graveVisitChance, tidier, isOver: () => this.isOver(), onFailure },
+      {
+        startedAtMs,
+        isRipe: (generation) => isOlderThan(startedAtMs, generation, 0),
+        isIdle: (lane) => !this.isLedElsewhere(lane),
+        onFailure,
+      },
+    );
   }
 
   async run(): Promise<RoundReport> {
-    const { leases, keeper, groupKeeper, queueKeeper, context } = this.services;
+    const { leases } = this.services;
     try {
-      const before = await this.readCursor().catch(this.onFailure);
-      if (before) context.observer.count("round_resumed");
-      this.others = new Set((await leases.live()).map(({ id }) => id));
-      const afterLane = await this.visitLanes(before?.afterLane);
-
-      this.report.stage = "collecting";
-      const listFrom = await this.collect(before?.listFrom);
-      const sweep = {
-        revisitChance: keeper.tuning.graveVisitChance,
-        tidier: this.tidier,
-        isOver: () => this.isOver(),
-        onFailure: this.onFailure,
-      };
-      this.erasing.push(...(await sweepTopicGraves(this.services, sweep)));
-      await leases.deleteExpired();
-      const afterGroup = await groupKeeper.sweep(sweep, before?.afterGroup);
-      const afterQueue = await queueKeeper.sweep(sweep, before?.afterQueue);
-      await this.saveCursor(before, { afterLane, listFrom, afterGroup, afterQueue }).catch(this.onFailure);
-      await this.finishErasing();
+      await this.doStages();
+    } catch (error) {
+      if (!(error instanceof TableTooOld)) throw error;
+      this.onFailure(error);
     } finally {
+      this.report.objectsDeleted = this.work.objectsDeleted;
       this.ended.abort();
       if (this.renewing) await this.renewing.then(() => leases.release(this.holder.id)).catch(this.onFailure);
       this.report.stage = "erasing";
@@ -116,49 +118,117 @@ export class Round {
     return this.report;
   }
 
-  /** Starts after the lane where the last round stopped, and goes right round. Returns where this one stopped, if it did. */
-  private async visitLanes(afterLane = ""): Promise<string | undefined> {
-    const lanes = [...(await listLanes(this.services, this.onFailure))].sort(([left], [right]) =>
-      left < right ? -1 : 1,
+  private async doStages(): Promise<void> {
+    const { services, work, report, onFailure } = this;
+    const { context, leases, marks } = services;
+    await work.readIndex();
+    await checkStores(services, { isIdle: work.due.size === 0, onFailure });
+    const before = await readCursor(this.cursors, CURSOR_NAME).catch(onFailure);
+    if (before) context.observer.count("round_resumed");
+    this.others = new Set((await leases.live()).map(({ id }) => id));
+
+    report.lanes = work.dueLanes().length;
+    const afterLane = await this.visitInTurn(work.dueLanes(), before?.afterLane, ENDS_AT.lanes, async (due) => {
+      const topic = await work.topicOf(due).finally(() => report.lanesVisited++);
+      if (topic) await this.visitLane(due, topic);
+    });
+    const afterGroupOrQueue = await this.visitInTurn(
+      work.dueGroupsAndQueues(),
+      before?.afterGroupOrQueue,
+      ENDS_AT.groupsAndQueues,
+      (due) => work.visitGroupOrQueue(due),
     );
-    this.report.lanes = lanes.length;
-    for (const [laneId, topic] of [
-      ...lanes.filter(([id]) => id > afterLane),
-      ...lanes.filter(([id]) => id <= afterLane),
+    await this.saveCursor(before, { afterLane, afterGroupOrQueue }).catch(onFailure);
+
+    const swept = await this.sweep();
+    report.stage = "collecting";
+    this.erasing.push(...(await work.clearDeleted()));
+    const hasCollected = swept === "whole" || (await work.collectLikelyGarbage().catch(onFailure));
+    await leases.deleteExpired();
+    if (swept === "out of time" || hasCollected === false) report.complete = false;
+    if (work.due.size > 0 || this.renewing) await marks.addMark().catch(onFailure);
+    await this.finishErasing();
+  }
+
+  /** Starts after the journal where the last round stopped, and goes right round. Returns where this one stopped, if it did. */
+  private async visitInTurn(
+    journals: DueJournal[],
+    after = "",
+    endsAt: number,
+    visit: (due: DueJournal) => Promise<void>,
+  ): Promise<string | undefined> {
+    const sorted = journals.sort((left, right) => (left.journalId < right.journalId ? -1 : 1));
+    for (const due of [
+      ...sorted.filter(({ journalId }) => journalId > after),
+      ...sorted.filter(({ journalId }) => journalId <= after),
     ]) {
-      await this.visit(this.services.lanes.get(laneId), topic).catch(this.onFailure);
-      this.report.lanesVisited++;
-      if (this.isOver(SHARE_FOR_LANES)) return laneId;
+      await visit(due).catch(this.onFailure);
+      if (this.isOver(endsAt)) return due.journalId;
     }
     return undefined;
   }
 
-  private async visit(lane: Lane, topic: Topic): Promise<void> {
+  private async sweep(): Promise<SweepEnd | undefined> {
+    const { work, report } = this;
+    const isOver = (): boolean => this.isOver(ENDS_AT.sweep);
+    if (work.due.size > 0 && isOver()) return "out of time";
+    const visitLane = async (journalId: string, topic: Topic): Promise<void> => {
+      if (work.due.has(journalId) || !work.isFirstVisit(journalId)) return;
+      report.lanes++;
+      await this.visitLane(notInIndex({ journalId, name: topic.name }), topic).finally(() => report.lanesVisited++);
+    };
+    return work.sweepSlowly(visitLane, isOver).catch(this.onFailure);
+  }
+
+  private async visitLane(due: DueJournal, topic: Topic): Promise<void> {
+    const { context, lanes, keeper } = this.services;
+    const lane = lanes.get(due.journalId);
+    const isInIndex = this.work.due.has(lane.id);
+    try {
+      const removalsBefore = this.removals();
+      const isErased = await this.maintainLane(lane, topic, isInIndex ? ENDS_AT.lanes : ENDS_AT.sweep);
+      if (isErased === "led elsewhere") return await this.work.scheduleLane(lane, topic);
+      if (isInIndex || this.removals() > removalsBefore) await this.work.wakeReaders(topic.name);
+      await context.due.reschedule(due, lane, () => (isErased ? keeper.nextWorkMs(lane, topic) : 0));
+    } catch (error) {
+      this.work.suspect(lane.id);
+      await context.due.keepDue(due).catch(this.onFailure);
+      throw error;
+    }
+  }
+
+  /** Says whether its trimmed entries have all been deleted. */
+  private async maintainLane(lane: Lane, topic: Topic, endsAt: number): Promise<boolean | "led elsewhere"> {
     const { keeper } = this.services;
     const wasTidy = await lane.survey();
     const { position } = lane;
     this.report.unsealedBytes += unsealedBytesOf(lane.state);
     if (this.isLedElsewhere(lane)) {
       this.report.lanesLedElsewhere++;
-      return;
+      return "led elsewhere";
     }
-    const removals = (): number => this.report.expiries + this.report.cuts;
-    const removalsBefore = removals();
+    const removalsBefore = this.removals();
     const hasRemoved = hasRemovedRuns(lane.state);
     const turn: Turn = {
       expire: true,
       // The next round may be far off, and an intake object has been paid for already.
       maxIntakeAgeMs: 0,
-      isOver: () => this.isOver(SHARE_FOR_LANES),
+      isOver: () => this.isOver(endsAt),
       onStep: (kind) => this.report[kind]++,
     };
+    let isErased = true;
     try {
       if (await keeper.isDue(lane, topic, turn))
         await this.lead(lane, (epoch) => keeper.work(lane, topic, epoch, turn));
     } finally {
-      if (!wasTidy || lane.position > position) await this.tidier.tidy(lane);
+      if (!wasTidy || lane.position > position) isErased = await this.tidier.tidy(lane);
     }
-    if (hasRemoved || removals() > removalsBefore) this.erasing.push(lane);
+    if (hasRemoved || this.removals() > removalsBefore) this.erasing.push(lane);
+    return isErased;
+  }
+
+  private removals(): number {
+    return this.report.expiries + this.report.cuts;
   }
 
   private async lead(lane: Lane, work: (epoch: number) => Promise<void>): Promise<void> {
@@ -171,48 +241,14 @@ export class Round {
     }
     // Leases were read when the round began, and a server may have started since.
     if (lane.state.leader !== null) this.others = new Set((await leases.live()).map(({ id }) => id));
+    // Its last leader stopped without letting go, and may have left uploads behind.
+    if (lane.state.leader !== null) this.work.suspect(lane.id);
     const epoch = this.isLedElsewhere(lane) ? undefined : await passLeadership(lane, this.holder.id);
     if (epoch === undefined) return;
     try {
       await work(epoch);
     } finally {
       if (lane.state.leaderEpoch === epoch) await passLeadership(lane, null);
-    }
-  }
-
-  /** Returns where the listing stopped, if it did. */
-  private async collect(listFrom: string | undefined): Promise<string | undefined> {
-    const { context, collector } = this.services;
-    const collection = {
-      startedAtMs: this.holder.startedAtMs,
-      isRipe: (generation: number) => isOlderThan(this.holder.startedAtMs, generation, 0),
-      isIdle: (lane: Lane) => !this.isLedElsewhere(lane),
-      onFailure: this.onFailure,
-    };
-    let next = listFrom;
-    try {
-      do {
-        const page = await context.objects.list("log/", next);
-        this.report.objectsDeleted += await collector.collect(
-          page.objects.map(({ key }) => key),
-          collection,
-        );
-        next = page.next;
-      } while (next !== undefined && !this.isOver());
-    } catch (error) {
-      // The store may no longer know the place, so the next round starts from the beginning.
-      this.onFailure(error);
-      return undefined;
-    }
-    return next === undefined && listFrom !== undefined && !this.isOver() ? this.collect(undefined) : next;
-  }
-
-  private async readCursor(): Promise<Cursor | undefined> {
-    try {
-      return (await this.cursors.get(CURSOR_NAME))?.value;
-    } catch (error) {
-      await this.cursors.dropIfDamaged(CURSOR_NAME);
-      throw error;
     }
   }
 

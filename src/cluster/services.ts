@@ -1,11 +1,11 @@
 import type { GroupKeeper } from "../groups/keeper.ts";
-import type { Sweep } from "../journal/graves.ts";
 import type { Lane, Lanes } from "../log/lane/lanes.ts";
 import type { Collector } from "../log/maintenance/collector.ts";
 import type { LaneKeeper } from "../log/maintenance/lane-keeper.ts";
 import type { Topics } from "../log/topics.ts";
 import type { QueueKeeper } from "../queues/keeper.ts";
 import type { Context } from "../storage/context.ts";
+import type { TableMarks } from "../storage/table-marks.ts";
 import type { Catalogue } from "../topics/catalogue.ts";
 import { laneIdsOf, type Topic } from "../topics/topic.ts";
 import type { Leases } from "./leases.ts";
@@ -18,6 +18,7 @@ export interface ClusterServices {
   topics: Topics;
   lanes: Lanes;
   leases: Leases;
+  marks: TableMarks;
   keeper: LaneKeeper;
   collector: Collector;
   groupKeeper: GroupKeeper;
@@ -28,17 +29,15 @@ export interface ClusterServices {
 
 /** The lanes of every active topic, with that topic. On the way, it finishes creations and deletions that were left. */
 export async function listLanes(
-  { catalogue, topics, context, clusterTuning }: ClusterServices,
+  services: ClusterServices,
   onFailure: (error: unknown) => void,
 ): Promise<Map<string, Topic>> {
   const lanes = new Map<string, Topic>();
-  for await (const { read } of catalogue.list()) {
+  for await (const { read } of services.catalogue.list()) {
     try {
       const topic = read();
       if (topic.status === "active") for (const laneId of laneIdsOf(topic)) lanes.set(laneId, topic);
-      // Helping a process that is still at work would be safe, but would double its writes.
-      else if (Math.abs(context.runtime.nowMs() - topic.createdAtMs) > clusterTuning.renewMs)
-        await topics.finish(topic);
+      else await finishIfLeft(services, topic);
     } catch (error) {
       onFailure(error);
     }
@@ -46,9 +45,9 @@ export async function listLanes(
   return lanes;
 }
 
-/** Returns the lanes of deleted topics that still have entries. */
-export function sweepTopicGraves({ catalogue, lanes }: ClusterServices, sweep: Sweep): Promise<Lane[]> {
-  return catalogue.graves.sweep((grave) => laneIdsOf(grave).map((laneId) => lanes.get(laneId)), sweep);
+/** Helping a process that is still at work would be safe, but would double its writes. */
+export async function finishIfLeft({ context, topics, clusterTuning }: ClusterServices, topic: Topic): Promise<void> {
+  if (Math.abs(context.runtime.nowMs() - topic.createdAtMs) > clusterTuning.renewMs) await topics.finish(topic);
 }
 
 /** Names the lane's next leader, or none, and returns the new epoch. Undefined if another process got there first. */

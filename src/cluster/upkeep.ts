@@ -1,15 +1,25 @@
-import { isOlderThan, isRecent } from "../base/runtime.ts";
+import { isDeepStrictEqual } from "node:util";
+import { isRecent } from "../base/runtime.ts";
+import { MINUTE_MS } from "../base/sizes.ts";
+import { isLaneId } from "../journal/directory.ts";
 import { Tidier } from "../journal/tidier.ts";
 import type { Lane } from "../log/lane/lanes.ts";
 import type { Turn } from "../log/maintenance/lane-keeper.ts";
 import { isSealDue } from "../log/maintenance/seal.ts";
-import { objectPages } from "../storage/paging.ts";
-import type { Topic } from "../topics/topic.ts";
-import type { Leadership } from "./leadership.ts";
+import { type DueJournal, notInIndex } from "../storage/due-index.ts";
+import { IdleReaders } from "../topics/idle-readers.ts";
+import { laneIdsOf } from "../topics/topic.ts";
+import { Leadership } from "./leadership.ts";
+import { checkStores } from "./maintenance-run.ts";
 import { warnOf } from "./repeat.ts";
-import { type ClusterServices, sweepTopicGraves } from "./services.ts";
+import { ServerCollection } from "./server-collection.ts";
+import type { ClusterServices } from "./services.ts";
+/** While it has work, a server marks the table this often. An older copy of the table is then known to be too old. */
+const MARK_INTERVAL_MS = MINUTE_MS;
 
-interface Schedule {
+/** A lane of this server's share that the index of due work names. At level 1, that is every lane. */
+interface Watched {
+  due: DueJournal;
   lookedAtMs: number;
   expiredAtMs: number;
   /** When the lane was last worked on, until its journal has been trimmed after that and the entries have gone. */
@@ -17,16 +27,20 @@ interface Schedule {
   failed: boolean;
 }
 
-/** A server's maintenance of the lanes that it leads, and its collection of garbage. */
+/** A server's maintenance of the lanes that it leads. */
 export class Upkeep {
-  private checkIntervalMs = Infinity;
-  private readonly schedules = new Map<string, Schedule>();
+  readonly watched = new Map<string, Watched>();
+  readonly collection: ServerCollection;
   private readonly turns = new Map<string, Promise<void>>();
   private readonly tidier: Tidier;
-  private collectedAtMs: number;
-  /** When this server came to know of garbage that it has not yet collected. */
-  private garbageSinceMs: number | undefined;
-  private defaultsReadAtMs = -Infinity;
+  /** The index as last read, with what this process has added to it since. */
+  private due = new Map<string, DueJournal>();
+  private unknownLanes = new Set<string>();
+  private polledAtMs = -Infinity;
+  private markedAtMs = -Infinity;
+  private recordsAtMark = 0;
+  private hasWorkedSinceMark = false;
+  private hasCheckedStores = false;
 
   constructor(
     private readonly services: ClusterServices,
@@ -35,136 +49,169 @@ export class Upkeep {
     private readonly stop: AbortSignal,
   ) {
     this.tidier = new Tidier(() => stop.aborted, warnOf(services.context, "Deleting trimmed entries"));
-    this.collectedAtMs = this.garbageSinceMs = services.context.runtime.nowMs();
+    this.collection = new ServerCollection(
+      services,
+      leadership,
+      this.tidier,
+      stop,
+      (lane) => lane.state.leader === holderId && !this.turns.has(lane.id),
+    );
+    services.context.due.onActive = (owner) => {
+      this.due.set(owner.journalId, { ...(this.due.get(owner.journalId) ?? notInIndex(owner)), isActive: true });
+      this.hasWorkedSinceMark = true;
+    };
   }
 
-  /** Gives a turn to each lane that may have work, longest waiting first. A long turn does not hold up the others. */
-  async tick(): Promise<void> {
-    const { lanes, context } = this.services;
-    const { share } = this.leadership;
-    for (const laneId of this.schedules.keys()) {
-      if (share.has(laneId)) continue;
-      this.schedules.delete(laneId);
-      // Its topic may have been deleted.
-      this.garbageSinceMs ??= context.runtime.nowMs();
-    }
-    const waiting = Array.from(share, ([laneId, topic]) => ({
-      lane: lanes.get(laneId),
-      topic,
-      schedule: this.scheduleOf(laneId, topic),
-    }))
-      .filter(({ lane, topic, schedule }) => !this.turns.has(lane.id) && this.wantsLook(lane, topic, schedule))
-      .sort((left, right) => left.schedule.lookedAtMs - right.schedule.lookedAtMs);
+  /** Throws if the table is older than the bucket. Until it has passed, no maintenance is done. */
+  async checkStores(): Promise<void> {
+    this.hasCheckedStores = false;
+    await checkStores(this.services, {
+      isIdle: false,
+      onFailure: warnOf(this.services.context, "Checking the bucket"),
+    });
+    this.hasCheckedStores = true;
+  }
 
-    for (const { lane, topic, schedule } of waiting) {
-      while (this.turns.size >= this.services.clusterTuning.parallelTurns) await Promise.race(this.turns.values());
+  get mayWork(): boolean {
+    return this.hasCheckedStores && !this.services.marks.disagreement;
+  }
+
+  /** Learns what other processes have made due. */
+  async poll(): Promise<void> {
+    const { context, clusterTuning } = this.services;
+    if (!isRecent(context.runtime, this.polledAtMs, clusterTuning.pollMs)) {
+      this.polledAtMs = context.runtime.nowMs();
+      if (!this.mayWork) await this.checkStores();
+      await this.collection.readCheckInterval();
+      this.due = await context.due.readDue();
+      const unknown = [...this.due.keys()].filter((id) => isLaneId(id) && !this.leadership.all.has(id));
+      if (unknown.some((id) => !this.unknownLanes.has(id))) this.leadership.listAgainSoon();
+      this.unknownLanes = new Set(unknown);
+    }
+    if (!isRecent(context.runtime, this.markedAtMs, MARK_INTERVAL_MS)) await this.markTable();
+  }
+
+  /** Starts maintenance on each lane that may need it, beginning with the one checked longest ago. */
+  async tick(): Promise<void> {
+    const { context, clusterTuning } = this.services;
+    if (!this.mayWork) return;
+    this.updateWatched(await context.due.isInUse());
+    const waiting = [...this.watched]
+      .filter(([laneId, watched]) => !this.turns.has(laneId) && this.wantsLook(laneId, watched))
+      .sort(([, left], [, right]) => left.lookedAtMs - right.lookedAtMs);
+    for (const [laneId, watched] of waiting) {
+      while (this.turns.size >= clusterTuning.parallelTurns) await Promise.race(this.turns.values());
       if (this.stop.aborted) return;
-      const turn = this.takeTurn(lane, topic, schedule).catch((error: unknown) => {
-        schedule.failed = true;
-        warnOf(context, `Maintaining topic ${topic.name}`)(error);
+      const turn = this.takeTurn(laneId, watched).catch((error: unknown) => {
+        watched.failed = true;
+        this.collection.suspect(laneId);
+        warnOf(context, `Maintaining topic ${watched.due.name}`)(error);
       });
       this.turns.set(
-        lane.id,
-        turn.finally(() => this.turns.delete(lane.id)),
+        laneId,
+        turn.finally(() => this.turns.delete(laneId)),
       );
     }
   }
 
   /** Waits for what ticks and collections have left under way. */
   async finish(): Promise<void> {
+    await this.markTable().catch(warnOf(this.services.context, "Marking the table"));
     await Promise.all(this.turns.values());
     await this.tidier.finish();
   }
 
-  /** Collects at the cluster's check interval, and sooner when this server has made garbage. */
-  async collectIfDue(): Promise<void> {
-    const { context, catalogue, collector, leases, keeper, clusterTuning, trimDelayMs } = this.services;
-    const { runtime } = context;
-    if (!isRecent(runtime, this.defaultsReadAtMs, clusterTuning.pollMs)) {
-      this.defaultsReadAtMs = runtime.nowMs();
-      this.checkIntervalMs = (await catalogue.defaults.read()).checkIntervalMs;
-    }
-    const { intakeGraceMs } = keeper.tuning;
-    const garbageIsRipe =
-      this.garbageSinceMs !== undefined &&
-      !isRecent(runtime, this.garbageSinceMs, Math.max(intakeGraceMs, trimDelayMs));
-    if (!garbageIsRipe && isRecent(runtime, this.collectedAtMs, this.checkIntervalMs)) return;
-    this.collectedAtMs = runtime.nowMs();
-    this.garbageSinceMs = undefined;
-
-    const onFailure = warnOf(context, "Collecting garbage");
-    const isRipe = (generation: number): boolean => {
-      const ripe = isOlderThan(runtime.nowMs(), generation, intakeGraceMs);
-      if (!ripe) this.garbageSinceMs ??= runtime.nowMs();
-      return ripe;
-    };
-    const isIdle = ({ id, state }: Lane): boolean => state.leader === this.holderId && !this.turns.has(id);
-    for await (const page of objectPages(context.objects, "log/")) {
-      await collector.collect(
-        page.map(({ key }) => key),
-        { startedAtMs: this.collectedAtMs - clusterTuning.pollMs, isRipe, isIdle, onFailure },
-      );
-      if (this.stop.aborted) return;
-    }
-    const sweep = {
-      revisitChance: keeper.tuning.graveVisitChance,
-      tidier: this.tidier,
-      isOver: () => this.stop.aborted,
-      onFailure,
-    };
-    if ((await sweepTopicGraves(this.services, sweep)).length > 0) this.garbageSinceMs ??= runtime.nowMs();
-    await leases.deleteExpired();
-    await this.services.groupKeeper.sweep(sweep);
-    await this.services.queueKeeper.sweep(sweep);
+  private async markTable(): Promise<void> {
+    const { context, marks } = this.services;
+    const hasOwnWrites = context.meter.counts.recordsIn > this.recordsAtMark;
+    if (!this.mayWork || !(this.hasWorkedSinceMark || hasOwnWrites)) return;
+    [this.markedAtMs, this.hasWorkedSinceMark] = [context.runtime.nowMs(), false];
+    this.recordsAtMark = context.meter.counts.recordsIn;
+    await marks.addMark();
   }
 
-  private scheduleOf(laneId: string, topic: Topic): Schedule {
-    let schedule = this.schedules.get(laneId);
-    if (!schedule) {
-      const nowMs = this.services.context.runtime.nowMs();
+  private updateWatched(isIndexed: boolean): void {
+    const { share } = this.leadership;
+    for (const laneId of this.watched.keys())
+      if (!share.has(laneId) || (isIndexed && !this.due.has(laneId))) this.watched.delete(laneId);
+    const nowMs = this.services.context.runtime.nowMs();
+    for (const journalId of isIndexed ? this.due.keys() : share.keys()) {
+      const topic = share.get(journalId);
+      if (!topic) continue;
+      const due = this.due.get(journalId) ?? notInIndex({ journalId, name: topic.name });
       // Retention counts as applied when the topic was made, so that a server which never runs for long still applies it.
-      schedule = { lookedAtMs: 0, expiredAtMs: Math.min(nowMs, topic.createdAtMs), workedAtMs: nowMs, failed: false };
-      this.schedules.set(laneId, schedule);
+      const fresh = {
+        due,
+        lookedAtMs: 0,
+        expiredAtMs: Math.min(nowMs, topic.createdAtMs),
+        workedAtMs: nowMs,
+        failed: false,
+      };
+      this.watched.set(journalId, Object.assign(this.watched.get(journalId) ?? fresh, { due }));
     }
-    return schedule;
   }
 
-  private wantsLook(lane: Lane, { settings }: Topic, schedule: Schedule): boolean {
-    const { context, clusterTuning, keeper } = this.services;
+  /** Between its reads, a lane is judged by what this process knows of it. The cache of lanes may have dropped that. */
+  private wantsLook(laneId: string, watched: Watched): boolean {
+    const { context, clusterTuning, keeper, lanes } = this.services;
     const { runtime } = context;
-    if (lane.state.leader !== this.holderId) return false;
-    if (!isRecent(runtime, schedule.lookedAtMs, clusterTuning.pollMs)) return true;
-    if (schedule.failed) return false;
-    const layout = { state: lane.state, settings, tuning: keeper.tuning, nowMs: runtime.nowMs() };
+    if (!isRecent(runtime, watched.lookedAtMs, clusterTuning.pollMs)) return true;
+    const [lane, topic] = [lanes.peek(laneId), this.leadership.share.get(laneId)];
+    if (watched.failed || !topic || lane?.state.leader !== this.holderId) return false;
     return (
-      !isRecent(runtime, schedule.expiredAtMs, this.checkIntervalMs) || isSealDue(layout, keeper.tuning.maxIntakeAgeMs)
+      !isRecent(runtime, watched.expiredAtMs, this.collection.checkIntervalMs) ||
+      isSealDue({ state: lane.state, ...keeper.givensFor(topic.settings) }, keeper.tuning.maxIntakeAgeMs)
     );
   }
 
-  private async takeTurn(lane: Lane, topic: Topic, schedule: Schedule): Promise<void> {
-    const { context, keeper, trimDelayMs } = this.services;
+  private async takeTurn(laneId: string, watched: Watched): Promise<void> {
+    const { context, keeper, lanes, clusterTuning, trimDelayMs } = this.services;
     const { runtime } = context;
+    const { due } = watched;
+    const [lane, topic] = [lanes.get(laneId), this.leadership.share.get(laneId)];
+    const expire = !isRecent(runtime, watched.expiredAtMs, this.collection.checkIntervalMs);
+    Object.assign(watched, { lookedAtMs: runtime.nowMs(), failed: false });
+    if (!topic) return;
+    if (!isRecent(runtime, lane.currentAtMs, clusterTuning.pollMs)) await lane.catchUp();
+    await this.leadership.claim(lane);
     const { leader, leaderEpoch } = lane.state;
-    const expire = !isRecent(runtime, schedule.expiredAtMs, this.checkIntervalMs);
-    Object.assign(schedule, { lookedAtMs: runtime.nowMs(), failed: false });
     if (leader !== this.holderId) return;
 
     const turn: Turn = {
       expire,
       maxIntakeAgeMs: keeper.tuning.maxIntakeAgeMs,
-      isOver: () => this.stop.aborted || !this.leadership.share.has(lane.id),
-      onStep: () => void (this.garbageSinceMs ??= runtime.nowMs()),
+      isOver: () => this.stop.aborted || !this.leadership.share.has(laneId),
+      onStep: () => {
+        this.hasWorkedSinceMark = true;
+        this.collection.noteGarbage();
+      },
     };
     const isDue = await keeper.isDue(lane, topic, turn);
-    const trimIsDue = schedule.workedAtMs !== undefined && !isRecent(runtime, schedule.workedAtMs, trimDelayMs);
+    const trimIsDue = watched.workedAtMs !== undefined && !isRecent(runtime, watched.workedAtMs, trimDelayMs);
+    const mayGoIdle = due.finishedItems.length > 0 && !due.isActive;
     let isErased = true;
     try {
       if (isDue) await keeper.work(lane, topic, leaderEpoch, turn);
     } finally {
-      if (isDue || trimIsDue || expire) isErased = await this.tidier.tidy(lane);
+      if (isDue || trimIsDue || expire || mayGoIdle) isErased = await this.tidier.tidy(lane);
     }
-    if (expire) schedule.expiredAtMs = schedule.lookedAtMs;
-    if (isDue || !isErased) schedule.workedAtMs = runtime.nowMs();
-    else if (trimIsDue) schedule.workedAtMs = undefined;
+    if (expire) watched.expiredAtMs = watched.lookedAtMs;
+    if (isDue || !isErased) watched.workedAtMs = runtime.nowMs();
+    else if (trimIsDue) watched.workedAtMs = undefined;
+    if (due.finishedItems.length > 0 && isErased) await this.reschedule(lane, due);
+  }
+
+  /** The settings are read afresh, since the listing may not show a change yet, and nothing else would come back for it. */
+  private async reschedule(lane: Lane, due: DueJournal): Promise<void> {
+    const { context, catalogue, keeper } = this.services;
+    await new IdleReaders(context).wake(due.name);
+    await context.due.reschedule(due, lane, async () => {
+      const topic = await catalogue.read(due.name);
+      if (!topic || !laneIdsOf(topic).includes(lane.id)) return Infinity;
+      if (!isDeepStrictEqual(topic.settings, this.leadership.share.get(lane.id)?.settings))
+        this.leadership.listAgainSoon();
+      return keeper.nextWorkMs(lane, topic);
+    });
+    due.finishedItems = [];
   }
 }

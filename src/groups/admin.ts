@@ -17,7 +17,14 @@ import { partitionNotFound, type Topic } from "../topics/topic.ts";
 import { subscriptionOf } from "./classic/consumer-protocol.ts";
 import { packOffset, type ResetCommand } from "./commands.ts";
 import type { OffsetCommit } from "./commit.ts";
-import { describe, type GroupDescription, type GroupSummary, summarise } from "./describe.ts";
+import {
+  describe,
+  type GroupDescription,
+  type GroupLag,
+  type GroupSummary,
+  summarise,
+  summariseWithLag,
+} from "./describe.ts";
 import { orIfNoGroup } from "./directory.ts";
 import type { Group } from "./group.ts";
 import { learnTopic, topicKeepsChanging } from "./learn.ts";
@@ -49,13 +56,36 @@ const SEES_ALL: Sight = { group: () => true, topic: () => true };
 export class GroupAdmin {
   constructor(private readonly services: GroupServices) {}
 
-  async list(limit: number, after?: string, sight = SEES_ALL): Promise<{ groups: GroupSummary[]; next?: string }> {
+  async list(
+    limit: number,
+    after?: string,
+    sight = SEES_ALL,
+  ): Promise<{ groups: GroupSummary[]; damaged: string[]; next?: string }> {
     const { directory } = this.services;
-    const { entries, next } = await directory.page(limit, after, sight.group);
-    const found = await mapLimited(entries, PARALLEL_LANES, ({ name }) =>
-      directory.using(name, (group) => Promise.resolve([summarise(group, sight.topic)])).catch(orIfNoGroup([])),
-    );
-    return { groups: found.flat(), next };
+    const { found, ...rest } = await directory.page({
+      limit,
+      after,
+      isVisible: sight.group,
+      needsCounts: false,
+      summarise: (name) =>
+        directory.using(name, (group) => Promise.resolve(summarise(group, sight.topic))).catch(orIfNoGroup(undefined)),
+    });
+    const groups = found.map(({ name, state, memberCount, topics, createdAt }) => {
+      return { name, state, memberCount, topics: topics.filter(sight.topic), createdAt };
+    });
+    return { groups, ...rest };
+  }
+
+  async listWithLag(limit: number): Promise<{ groups: GroupLag[]; next?: string }> {
+    const { directory } = this.services;
+    const { found, next } = await directory.page({
+      limit,
+      isVisible: SEES_ALL.group,
+      needsCounts: true,
+      summarise: (name) =>
+        directory.using(name, (group) => summariseWithLag(this.services, group)).catch(orIfNoGroup(undefined)),
+    });
+    return { groups: found, next };
   }
 
   async describe(name: string, { grants } = trustedCaller(this.services.context.runtime)): Promise<GroupDescription> {
@@ -136,7 +166,7 @@ export class GroupAdmin {
 
   async delete(name: string, requester = trustedCaller(this.services.context.runtime)): Promise<void> {
     requester.grants.require(...NEEDS.deleteGroup, name);
-    return this.close(name, requester);
+    return this.services.directory.deleteEvenIfDamaged(name, () => this.close(name, requester));
   }
 
   private close(name: string, request: Arrival): Promise<void> {

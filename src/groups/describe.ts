@@ -53,6 +53,15 @@ export function summarise({ entry, state }: Group, isVisible: (topic: string) =>
   };
 }
 
+export interface GroupLag extends GroupSummary {
+  lag: number;
+}
+
+export async function summariseWithLag(services: GroupServices, group: Group): Promise<GroupLag> {
+  const { name, state, memberCount, topics, createdAt, lag } = await describe(services, group, () => true);
+  return { name, state, memberCount, topics, createdAt, lag };
+}
+
 /** Kafka's members read a topic before the group knows of it, which is at their first commit. */
 function topicsOf({ topics, classic }: GroupState): string[] {
   const assigned = classic.members.flatMap((member) => assignmentOf(classic, member).map(({ topic }) => topic));

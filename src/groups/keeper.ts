@@ -1,39 +1,49 @@
-import type { Grave, Sweep } from "../journal/graves.ts";
+import type { IdleSummary } from "../journal/directory.ts";
+import type { Sweep, Grave } from "../journal/graves.ts";
+import type { Tidier } from "../journal/tidier.ts";
+import type { DueJournal } from "../storage/due-index.ts";
+import { IdleReaders } from "../topics/idle-readers.ts";
 import { readersOf } from "./classic/consumer-protocol.ts";
-import type { Group, GroupJournal } from "./group.ts";
+import { type ClassicDescription, describeClassic } from "./classic/describe.ts";
+import { type GroupLag, summariseWithLag } from "./describe.ts";
+import type { GroupDirectory } from "./directory.ts";
+import type { GroupJournal, Group } from "./group.ts";
 import { Heartbeats } from "./heartbeats.ts";
 import type { GroupServices } from "./services.ts";
-import { isInUse, sessionsOf } from "./state.ts";
+import { sessionsOf, isInUse } from "./state.ts";
 
 /** Clears up after groups. They work without it, and only their storage would grow. On settled groups it only reads. */
 export class GroupKeeper {
-  constructor(private readonly services: GroupServices) {}
+  readonly directory: GroupDirectory;
 
-  /** Goes through the groups after `after`. If the time runs out, returns the name of the last that it did. */
-  async sweep(sweep: Sweep, after?: string): Promise<string | undefined> {
-    const { directory } = this.services;
-    const last = await directory.sweep((group) => this.tidy(group, sweep), sweep, after);
-    if (last === undefined) await directory.graves.sweep((grave) => this.exhume(grave), sweep);
-    return last;
+  constructor(private readonly services: GroupServices) {
+    this.directory = services.directory;
   }
 
-  verify(noting: (check: () => unknown) => Promise<void>): Promise<void> {
-    return this.services.directory.verify(noting);
+  maintain(due: DueJournal, { tidier }: Sweep): Promise<void> {
+    return this.directory.maintain(
+      due,
+      (group) => this.tidy(group, tidier),
+      (group) => this.summariseIdle(group),
+    );
   }
 
   /** Deletes a deleted group's heartbeats, and gives its journal. */
-  private async exhume({ id }: Grave): Promise<GroupJournal[]> {
+  async journalsOfDeleted({ id }: Grave): Promise<GroupJournal[]> {
     const heartbeats = new Heartbeats(this.services.context, id);
     await heartbeats.erase(await heartbeats.readAll());
-    const { directory } = this.services;
-    return [directory.newJournal(directory.journalPrefix + id)];
+    return [this.directory.newJournal(this.directory.journalPrefix + id)];
   }
 
-  private async tidy(group: Group, { tidier }: Sweep): Promise<void> {
+  verify(noting: (check: () => unknown) => Promise<void>): Promise<void> {
+    return this.directory.verify(noting);
+  }
+
+  /** Returns when the group next needs a visit. A member can expire without any entry being written. */
+  private async tidy(group: Group, tidier: Tidier): Promise<number> {
     // A member has joined before it has a heartbeat, so one that is listed first and is no member afterwards has gone.
     const beating = await group.heartbeats.readAll();
-    await group.journal.catchUp();
-    if (group.state.closed) return this.services.directory.bury(group.entry);
+    if (beating.length > 0) await group.journal.catchUp();
     const members = new Set(sessionsOf(group.state).map(({ id }) => id));
     await group.heartbeats.erase(beating.filter((id) => !members.has(id)));
     await group.expel();
@@ -43,6 +53,15 @@ export class GroupKeeper {
       await group.journal.catchUp();
       if (readersOf(group.state.classic, name).length === 0) await group.append({ kind: "forget", name, id });
     }
-    await tidier.tidy(group.journal);
+    const isErased = await tidier.tidy(group.journal);
+    return isErased && group.journal.isTrimmed && sessionsOf(group.state).length === 0 ? Infinity : 0;
+  }
+
+  private async summariseIdle(group: Group): Promise<IdleSummary<GroupLag & { classic: ClassicDescription }>> {
+    const topics = [...group.state.topics.keys()];
+    const readers = new IdleReaders(this.services.context);
+    for (const topic of topics) await readers.register(topic, { journalId: group.journal.id, name: group.entry.name });
+    const summary = { ...(await summariseWithLag(this.services, group)), classic: describeClassic(group.state) };
+    return { summary, topics, untilMs: Number.MAX_SAFE_INTEGER };
   }
 }

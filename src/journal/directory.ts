@@ -1,31 +1,71 @@
-import { BucketlogError } from "../base/errors.ts";
+import { mapLimited } from "../base/async.ts";
+import { salvageId } from "../base/envelope.ts";
+import { BucketlogError, hasCode, orIf, unlessDamaged } from "../base/errors.ts";
 import { recentMap } from "../base/recent-map.ts";
 import { quote } from "../base/text.ts";
 import type { Context } from "../storage/context.ts";
 import { Documents, jsonCodec } from "../storage/documents.ts";
-import { type Grave, Graves, type Sweep } from "./graves.ts";
+import type { DueJournal } from "../storage/due-index.ts";
+import { type Grave, Graves } from "./graves.ts";
 import type { JournalTuning } from "./tuning.ts";
 
-const MAX_CACHED = 1024;
+import type { LRUCache } from "lru-cache";
+
 /** How often a request starts again because what it named was deleted under it. */
 const MAX_TURNOVERS = 4;
 /** A change here need not be noticed as quickly as a record, and commits keep these journals busy. */
 const POLL_SLOWNESS = { min: 8, max: 2 };
+
+/** A listing of up to this many reads each journal, and so never depends on the index of due work. */
+const MAX_ALWAYS_READ = 16;
+const PARALLEL_READS = 16;
+/** One with more topics gets no stored summary, so that its item stays small. */
+const MAX_SUMMARISED_TOPICS = 32;
+
+/** What maintenance stores of a group or queue as it goes idle, so that listings need not read its journal. */
+export interface IdleSummary<Summary> {
+  summary: Summary;
+  /** The topics whose records the summary depends on. */
+  topics: string[];
+  /** When time alone makes it wrong. */
+  untilMs: number;
+}
+
+export interface Listing<Summary> {
+  limit: number;
+  after?: string | undefined;
+  isVisible: (name: string) => boolean;
+  /** Whether the caller uses the parts of a summary that new records would change. */
+  needsCounts: boolean;
+  /** For one whose stored summary is missing or may be out of date. The stored one must have all that this gives. */
+  summarise: (name: string) => Promise<Summary | undefined>;
+}
 
 export interface DirectoryEntry {
   /** Never reused, so what is made again under an old name shares nothing with the old one. */
   id: string;
   name: string;
   createdAtMs: number;
+  idle?: IdleSummary<unknown> | undefined;
 }
 
 interface Opened<Entry> {
   entry: Entry;
-  journal: { catchUp(): Promise<void>; state: { closed: boolean } };
+  journal: {
+    ownerName: string | undefined;
+    position: number;
+    state: { closed: boolean };
+    catchUp(): Promise<void>;
+    closeUnreadable(close: { kind: "close" }): Promise<void>;
+  };
 }
 
 /** The group or queue has been deleted, so whoever met it must read the directory afresh. */
 export class JournalClosed extends Error {}
+
+export function isLaneId(journalId: string): boolean {
+  return !/^(?:group|queue)-/.test(journalId);
+}
 
 /** Groups or queues by name. Each is deleted by an entry in its journal, and whoever then meets it frees the name. */
 export abstract class Directory<Entry extends DirectoryEntry, Named extends Opened<Entry>> {
@@ -34,7 +74,7 @@ export abstract class Directory<Entry extends DirectoryEntry, Named extends Open
   protected readonly tuning: JournalTuning;
   private readonly entries: Documents<Entry>;
   /** A name keeps its journal until that is closed, which the journal shows, so these never go stale unnoticed. */
-  private readonly cached = recentMap<Named>(MAX_CACHED);
+  private readonly cached: LRUCache<string, Named>;
 
   constructor(
     protected readonly context: Context,
@@ -44,6 +84,7 @@ export abstract class Directory<Entry extends DirectoryEntry, Named extends Open
     this.entries = new Documents(context, `${kind}s`, jsonCodec(kind));
     this.graves = new Graves(context, `${kind}-graves`);
     this.journalPrefix = `${kind}-`;
+    this.cached = recentMap(tuning.cachedGroupsOrQueues);
     const { minPollMs, maxPollMs } = tuning;
     this.tuning = { ...tuning, minPollMs: minPollMs * POLL_SLOWNESS.min, maxPollMs: maxPollMs * POLL_SLOWNESS.max };
   }
@@ -74,39 +115,94 @@ export abstract class Directory<Entry extends DirectoryEntry, Named extends Open
     );
   }
 
-  /** The entries that may be seen, in order of their escaped names. */
-  async page(
-    limit: number,
-    after: string | undefined,
-    isVisible: (name: string) => boolean,
-  ): Promise<{ entries: Entry[]; next?: string }> {
-    const entries: Entry[] = [];
-    for await (const read of this.list(after)) {
-      const entry = read();
-      if (isVisible(entry.name) && entries.push(entry) > limit) break;
-    }
-    return { entries: entries.slice(0, limit), next: entries.length > limit ? entries[limit - 1]?.name : undefined };
+  /** A page in order of escaped names, and the names in it that are damaged. */
+  async page<Summary>(listing: Listing<Summary>): Promise<{ found: Summary[]; damaged: string[]; next?: string }> {
+    const { limit, after, isVisible, needsCounts, summarise } = listing;
+    const { due: index, runtime } = this.context;
+    // The index is read first, since a summary is stored before its journal leaves the index.
+    const due = limit > MAX_ALWAYS_READ ? await index.readDue() : undefined;
+    const listed: { name: string; entry: Entry | undefined }[] = [];
+    for await (const { name, read } of this.list(after))
+      if (isVisible(name) && listed.push({ name, entry: unlessDamaged(read) }) > limit) break;
+    const next = listed.length > limit ? listed[limit - 1]?.name : undefined;
+
+    const dueLanes = [...(due?.values() ?? [])].filter(({ journalId }) => isLaneId(journalId));
+    const busyTopics = new Set(needsCounts ? dueLanes.map(({ name }) => name) : []);
+    const storedSummaryOf = ({ id, idle }: Entry): Summary | undefined => {
+      if (!idle || !due || listed.length <= MAX_ALWAYS_READ || due.has(this.journalPrefix + id)) return undefined;
+      const isCurrent = runtime.nowMs() < idle.untilMs && !idle.topics.some((topic) => busyTopics.has(topic));
+      return isCurrent ? (idle.summary as Summary) : undefined;
+    };
+    const damaged: string[] = [];
+    const found = await mapLimited(listed.slice(0, limit), PARALLEL_READS, async ({ name, entry }) => {
+      try {
+        if (entry) return storedSummaryOf(entry) ?? (await summarise(name));
+      } catch (error) {
+        if (!hasCode(error, "data_damaged")) throw error;
+      }
+      this.context.observer.warn(`The ${this.kind} ${quote(name)} is damaged, and is left out of a listing.`);
+      return void damaged.push(name);
+    });
+    return { found: found.filter((summary) => summary !== undefined), damaged: damaged.sort(), next };
   }
 
-  /** Hands each one after `after` to `tidy`, not caught up. If the time runs out, returns the name of the last. */
-  async sweep(
-    tidy: (named: Named) => Promise<void>,
-    { isOver, onFailure }: Sweep,
-    after?: string,
-  ): Promise<string | undefined> {
-    for await (const read of this.list(after)) {
-      let name: string | undefined;
-      try {
-        const entry = read();
-        name = entry.name;
-        await tidy(this.open(entry));
-      } catch (error) {
-        // One that has just been deleted is left to whoever deleted it, or to the next round.
-        if (!(error instanceof JournalClosed)) onFailure(error);
-      }
-      if (name !== undefined && isOver()) return name;
+  /** In order of escaped names. Reading one throws if it is damaged, and leaves the rest readable. */
+  async *list(after?: string): AsyncGenerator<{ name: string; read: () => Entry }> {
+    for await (const { name, read } of this.entries.list({ after: after && encodeURIComponent(after) }))
+      yield { name: decodeURIComponent(name), read: () => read().value };
+  }
+
+  /**
+   * Does a journal's maintenance and schedules its next visit. `work` gets it caught up, and says when that should be.
+   * Unless that is at once, `summarise` gives what listings may show until something changes.
+   */
+  async maintain(
+    due: DueJournal,
+    work: (named: Named) => Promise<number>,
+    summarise: (named: Named) => Promise<IdleSummary<unknown> | undefined>,
+  ): Promise<void> {
+    const { due: index, runtime } = this.context;
+    const itemName = encodeURIComponent(due.name);
+    const stored = await this.entries.get(itemName);
+    if (!stored || this.journalPrefix + stored.value.id !== due.journalId) return index.remove(due);
+    const named = this.open(stored.value);
+    try {
+      await named.journal.catchUp();
+      if (named.journal.state.closed) return await this.bury(named.entry).then(() => index.remove(due));
+      const nextWorkMs = await work(named);
+      await index.reschedule(due, named.journal, async () => {
+        if (nextWorkMs <= runtime.nowMs()) return 0;
+        const found = await summarise(named);
+        const idle = found && found.topics.length <= MAX_SUMMARISED_TOPICS ? found : undefined;
+        if (JSON.stringify(idle) === JSON.stringify(stored.value.idle)) return nextWorkMs;
+        // The version is from before the work, so a process that froze meanwhile cannot store an older summary.
+        return (await this.entries.replace(itemName, stored.version, { ...stored.value, idle })) ? nextWorkMs : 0;
+      });
+    } catch (error) {
+      // One that has just been deleted is left to whoever deleted it, or to the next visit.
+      if (error instanceof JournalClosed) return;
+      await index.keepDue(due);
+      throw error;
     }
-    return undefined;
+  }
+
+  /** Runs `remove`, which is the ordinary way to delete one. If its item or its journal is damaged, deletes it anyway. */
+  async deleteEvenIfDamaged(name: string, remove: () => Promise<void>): Promise<void> {
+    try {
+      return await remove();
+    } catch (error) {
+      if (!hasCode(error, "data_damaged")) throw error;
+    }
+    this.cached.delete(name);
+    // With a wrong id, this only closes a journal that nobody has used.
+    await this.entries.replaceIfDamaged(encodeURIComponent(name), (bytes) =>
+      this.newEntry({ id: salvageId(bytes) ?? this.context.runtime.newId(), name, createdAtMs: 0 }),
+    );
+    const { entry, journal } = this.open(await this.readEntry(name, false));
+    const isReadable = await journal.catchUp().then(() => journal.position > 0, orIf("data_damaged", false));
+    if (isReadable) return remove();
+    await journal.closeUnreadable({ kind: "close" });
+    await this.bury(entry);
   }
 
   /** Loads every journal and grave, and hands each failure to `noting`. It writes nothing. */
@@ -114,7 +210,7 @@ export abstract class Directory<Entry extends DirectoryEntry, Named extends Open
     noting: (check: () => unknown) => Promise<void>,
     checkMore?: (named: Named) => Promise<void>,
   ): Promise<void> {
-    for await (const read of this.list()) {
+    for await (const { read } of this.list()) {
       await noting(async () => {
         const named = this.open(read());
         await named.journal.catchUp();
@@ -137,15 +233,10 @@ export abstract class Directory<Entry extends DirectoryEntry, Named extends Open
     await this.bury(entry).catch(() => this.context.observer.count("closed_journal_met"));
   }
 
-  /** Reading one throws if it is damaged, and leaves the rest readable. */
-  private async *list(after?: string): AsyncGenerator<() => Entry> {
-    for await (const { read } of this.entries.list({ after: after && encodeURIComponent(after) }))
-      yield () => read().value;
-  }
-
   private open(entry: Entry): Named {
     let named = this.cached.get(entry.name);
     if (named?.entry.id !== entry.id) this.cached.set(entry.name, (named = this.make(entry)));
+    named.journal.ownerName = entry.name;
     return named;
   }
 

@@ -51,6 +51,8 @@ export class Graves<Stored extends Grave> {
   async sweep<Journal extends Closed>(
     journalsOf: (grave: Stored) => Journal[] | Promise<Journal[]>,
     { revisitChance, tidier, isOver, onFailure }: Sweep,
+    /** Told of the journals of what has been deleted lately. */
+    onFresh: (journals: Journal[]) => void,
   ): Promise<Journal[]> {
     const waiting: Journal[] = [];
     for (const graves of this.context.runtime.random() < revisitChance ? [this.fresh, this.swept] : [this.fresh]) {
@@ -58,6 +60,7 @@ export class Graves<Stored extends Grave> {
         try {
           const grave = read().value;
           const journals = await journalsOf(grave);
+          if (graves === this.fresh) onFresh(journals);
           const isErased = await mapLimited(journals, PARALLEL_JOURNALS, (journal) => tidier.tidy(journal));
           const unfinished = journals.filter(({ trim, position }, index) => trim < position || !isErased[index]);
           waiting.push(...unfinished);

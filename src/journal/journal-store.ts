@@ -124,6 +124,11 @@ export class JournalStore<Command> {
     return stored ?? FIRST_ROOT;
   }
 
+  async overwriteRoot(root: Root): Promise<void> {
+    await this.roots.replaceIfDamaged(ROOT_NAME, () => root);
+    await this.updateRoot((current) => (current.checkpoint === root.checkpoint ? current : root));
+  }
+
   requireLevel(level: number): void {
     if (level > this.knownLevel) throw tooNew(`Journal ${this.id}`, `format level ${level}`, this.knownLevel);
   }

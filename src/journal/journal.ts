@@ -5,6 +5,8 @@ import { BucketlogError, required } from "../base/errors.ts";
 import { isRecent } from "../base/runtime.ts";
 import { needsUpgrade } from "../storage/cluster-format.ts";
 import type { Context } from "../storage/context.ts";
+import { ActivityMarker } from "./activity-marker.ts";
+import { encodeCheckpoint } from "./checkpoint.ts";
 import { Checkpointer } from "./checkpointer.ts";
 import { Committer, type Draft } from "./committer.ts";
 import { Eraser } from "./eraser.ts";
@@ -17,6 +19,7 @@ import { Watcher } from "./watcher.ts";
 const MAX_QUEUED_DRAFTS = 10_000;
 /** Commands share an entry up to this size, which leaves room below the largest item. */
 const MAX_GATHERED_BYTES = 300_000;
+const UNREACHABLE_NUMBER = 2 ** 52;
 
 interface Queued<Command, Outcome> {
   draft: Draft<Command>;
@@ -32,7 +35,10 @@ export class Journal<State, Command, Outcome> {
   private readonly eraser: Eraser<State, Command, Outcome>;
   private readonly watcher: Watcher<State, Command, Outcome>;
   private readonly queue: Queued<Command, Outcome>[] = [];
+  private readonly activity: ActivityMarker;
   private writing = false;
+  /** The name of its topic, group or queue. Whoever writes for a user sets it, so that maintenance can find the owner. */
+  ownerName: string | undefined;
 
   constructor(
     private readonly context: Context,
@@ -46,6 +52,7 @@ export class Journal<State, Command, Outcome> {
     this.checkpointer = new Checkpointer(context, this.store, this.view, machine, tuning);
     this.eraser = new Eraser(context, this.store, this.view, machine, tuning);
     this.watcher = new Watcher(context, this.view, tuning);
+    this.activity = new ActivityMarker(context);
   }
 
   /** As far as this process has read. It changes in place, so take what is needed before the next `await`. */
@@ -60,6 +67,13 @@ export class Journal<State, Command, Outcome> {
   /** The trim point, as last seen. */
   get trim(): number {
     return this.view.root.trim;
+  }
+
+  /** Whether all that has been read is checkpointed, and trimmed as far as the state allows. */
+  get isTrimmed(): boolean {
+    const { position, root, beyondGap } = this.view;
+    const lastUnused = Math.min(position, (this.machine.oldestEntryInUse(this.state) ?? Infinity) - 1);
+    return root.checkpoint >= position && root.trim >= lastUnused && beyondGap.size === 0;
   }
 
   /** When the state was last known to be complete. */
@@ -151,6 +165,29 @@ export class Journal<State, Command, Outcome> {
     return this.eraser.eraseBacklog(isOver);
   }
 
+  /**
+   * For deleting the owner of a journal that cannot be read. It publishes a checkpoint of an empty, closed state at a
+   * number above any entry's, so every process jumps there and all the entries count as trimmed.
+   */
+  async closeUnreadable(close: Command): Promise<void> {
+    const [state, number] = [this.machine.initial(), UNREACHABLE_NUMBER];
+    this.machine.apply(state, close, { entryNumber: number, entryId: "", timeMs: 0, payloadPosition: 0 });
+    const inline = encodeCheckpoint({
+      journal: this.id,
+      number,
+      level: 1,
+      ages: [],
+      state: this.machine.snapshot(state),
+    });
+    await this.store.overwriteRoot({
+      checkpoint: number,
+      trim: number,
+      level: 1,
+      checkpointBytes: inline.length,
+      inline,
+    });
+  }
+
   /** Of these checkpoint objects, those that are not the published one and never can be. */
   async deadCheckpoints(found: readonly { key: string; number: number }[]): Promise<string[]> {
     const root = await this.store.readRoot();
@@ -173,7 +210,7 @@ export class Journal<State, Command, Outcome> {
     while (this.queue.length > 0) {
       const gathered = this.queue.splice(0, this.countToGather());
       try {
-        const { number, outcomes } = await this.committer.commit(merge(gathered.map(({ draft }) => draft)));
+        const { number, outcomes } = await this.commit(merge(gathered.map(({ draft }) => draft)));
         if (number !== undefined && this.checkpointer.isTurnOf(number)) {
           this.context.background.run(`A checkpoint of journal ${this.id}`, this.checkpointer.publish());
         }
@@ -183,6 +220,13 @@ export class Journal<State, Command, Outcome> {
       }
     }
     this.writing = false;
+  }
+
+  private commit(draft: Draft<Command>): Promise<{ number?: number; outcomes: Outcome[] }> {
+    const { ownerName: name, machine } = this;
+    if (name === undefined || draft.commands.every(([command]) => machine.isMaintenance?.(command)))
+      return this.committer.commit(draft);
+    return this.activity.during({ journalId: this.id, name }, () => this.committer.commit(draft));
   }
 
   private countToGather(): number {

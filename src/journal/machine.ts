@@ -16,6 +16,8 @@ export interface Machine<State, Command, Outcome> {
   levelOf(command: Command): number;
   /** Called when an entry raises the journal's level, before that entry's commands apply. */
   onLevelRaised?(state: State): void;
+  /** Whether only maintenance writes this command. Any other puts the journal in the index of due work. */
+  isMaintenance?(command: Command): boolean;
   initial(): State;
   /**
    * Changes `state` in place and says what came of the command. It depends on its arguments alone, never throws, and

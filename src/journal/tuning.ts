@@ -23,6 +23,9 @@ export interface JournalTuning {
   /** Bounds on the interval between reads made for long polls. */
   minPollMs: number;
   maxPollMs: number;
+  /** How many journals a process keeps in memory. One that is dropped is read again at its next use. */
+  cachedLanes: number;
+  cachedGroupsOrQueues: number;
 }
 
 export const DEFAULT_JOURNAL_TUNING: JournalTuning = {
@@ -37,4 +40,6 @@ export const DEFAULT_JOURNAL_TUNING: JournalTuning = {
   eraseBurstUnits: 500,
   minPollMs: 25,
   maxPollMs: 500,
+  cachedLanes: 4096,
+  cachedGroupsOrQueues: 1024,
 };

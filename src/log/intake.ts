@@ -8,12 +8,17 @@ import type { Lane } from "./lane/lanes.ts";
 
 const FIRST_READ_BYTES = 4 * KIB;
 const MAX_ENVELOPE_BYTES = MIB;
-const INTAKE_PREFIX = "log/intake/";
+export const INTAKE_PREFIX = "log/intake/";
 
 /** The envelope that an intake object begins with. The slices follow it, in this order. */
 interface IntakeHeader {
-  /** The only lanes that may ever refer to the object. */
-  lanes: [laneId: string, sizeBytes: number, checksum: number][];
+  /** The only lanes that may ever refer to the object, each with the last entry that the writer had read in it. */
+  lanes: [laneId: string, sizeBytes: number, checksum: number, seen?: number][];
+}
+
+export interface IntakeLane {
+  laneId: string;
+  seen: number;
 }
 
 export function intakeCacheKey(key: string, position: number): string {
@@ -31,7 +36,9 @@ export async function uploadIntake(
   const { runtime, objects, cache } = context;
   const generation = slices.reduce((max, { lane }) => Math.max(max, lane.state.intakeFloor), runtime.nowMs());
   const key = `${INTAKE_PREFIX}${sortable(generation)}-${runtime.newId()}`;
-  const header: IntakeHeader = { lanes: slices.map(({ lane, bytes }) => [lane.id, bytes.length, checksum(bytes)]) };
+  const header: IntakeHeader = {
+    lanes: slices.map(({ lane, bytes }) => [lane.id, bytes.length, checksum(bytes), lane.position]),
+  };
   const envelope = wrap("intake", header);
   await objects.put(key, [envelope, ...slices.map(({ bytes }) => bytes)]);
 
@@ -50,10 +57,13 @@ export function parseIntakeKey(key: string): { generation: number } | undefined 
 }
 
 /** The lanes that may refer to an intake object, or undefined if it is gone. */
-export async function readIntakeLanes({ objects }: Context, key: string): Promise<string[] | undefined> {
+export async function readIntakeLanes({ objects }: Context, key: string): Promise<IntakeLane[] | undefined> {
   const what = `Object ${key}`;
   let bytes = await objects.get(key, { position: 0, sizeBytes: FIRST_READ_BYTES });
   const sizeBytes = bytes ? Math.min(envelopeSize(bytes, what), MAX_ENVELOPE_BYTES) : 0;
   if (sizeBytes > FIRST_READ_BYTES) bytes = await objects.get(key, { position: 0, sizeBytes });
-  return bytes && unwrap<IntakeHeader>("intake", bytes, what).header.lanes.map(([laneId]) => laneId);
+  return (
+    bytes &&
+    unwrap<IntakeHeader>("intake", bytes, what).header.lanes.map(([laneId, , , seen = 0]) => ({ laneId, seen }))
+  );
 }

@@ -1,5 +1,6 @@
 import { mapLimited } from "../base/async.ts";
-import { BucketlogError, hasCode, invalid, messageOf } from "../base/errors.ts";
+import { salvageId } from "../base/envelope.ts";
+import { BucketlogError, hasCode, invalid, messageOf, orIf, unlessDamaged } from "../base/errors.ts";
 import { quote } from "../base/text.ts";
 import type { Context } from "../storage/context.ts";
 import { type Catalogue, withSettings } from "../topics/catalogue.ts";
@@ -9,6 +10,7 @@ import {
   defaultLaneCount,
   describePartitions,
   laneIdsOf,
+  MAX_LANES,
   partitionNotFound,
   type Topic,
   type TopicEntry,
@@ -51,7 +53,11 @@ export class Topics {
     checkTopicName(name);
     const [defaults, producersThrough] = await Promise.all([
       this.catalogue.defaults.read(),
-      this.catalogue.deletedProducersThrough(),
+      // If that item is damaged, any producer so far may have written to a deleted topic.
+      this.catalogue.deletedProducersThrough().catch((error: unknown) => {
+        if (hasCode(error, "data_damaged")) return newProducerId(this.context.metadata);
+        throw error;
+      }),
     ]);
     const partitionCount = partitions ?? defaults.partitionCount;
     const entry: TopicEntry = {
@@ -147,21 +153,27 @@ export class Topics {
     throw keepsChanging(name);
   }
 
-  /** The active topics in order of name, from the first after `after`. */
+  /** The active topics in order of name, from the first after `after`, and the names among them that are damaged. */
   async list(
     limit: number,
     after?: string,
     isVisible: (name: string) => boolean = () => true,
-  ): Promise<{ topics: Topic[]; more: boolean }> {
+  ): Promise<{ topics: Topic[]; damaged: string[]; more: boolean }> {
     const topics: Topic[] = [];
+    const damaged: string[] = [];
     for await (const { name, read } of this.catalogue.list(after)) {
       if (!isVisible(name)) continue;
-      const topic = read();
-      if (topic.status !== "active") continue;
-      if (topics.length === limit) return { topics, more: true };
-      topics.push(topic);
+      const topic = unlessDamaged(read);
+      if (topic && topic.status !== "active") continue;
+      if (topics.length === limit) return { topics, damaged, more: true };
+      if (topic) {
+        topics.push(topic);
+        continue;
+      }
+      this.context.observer.warn(`The topic ${quote(name)} is damaged, and is left out of a listing.`);
+      damaged.push(name);
     }
-    return { topics, more: false };
+    return { topics, damaged, more: false };
   }
 
   async change(name: string, { partitions, config = {} }: TopicChanges): Promise<Topic> {
@@ -173,12 +185,14 @@ export class Topics {
     if (partitions !== undefined && partitions > topic.partitionCount) {
       await this.tellLanes(topic, { kind: "open", partitionCount: partitions });
     }
+    if (Object.keys(config).length > 0) await this.scheduleLanes(topic);
     const changed = await this.catalogue.update(name, (current) => {
       if (current?.id !== topic.id || current.status !== "active") throw topicNotFound(name);
       const partitionCount = Math.max(current.partitionCount, partitions ?? 0);
       const next = { ...current, partitionCount, config: changeConfig(current.config, config) };
       return JSON.stringify(next) === JSON.stringify(current) ? current : next;
     });
+    await this.catalogue.markChanged();
     return { ...topic, ...changed, settings: parseSettings({ ...topic.defaults, ...changed.config }) };
   }
 
@@ -198,8 +212,10 @@ export class Topics {
   }
 
   async delete(name: string): Promise<void> {
-    const topic = await this.require(name);
+    const topic = await this.require(name).catch(orIf("data_damaged", undefined));
     await this.catalogue.noteDeletedProducers(await newProducerId(this.context.metadata));
+    if (!topic) return this.deleteDamaged(name);
+    await this.scheduleLanes(topic);
     await this.catalogue.update(name, (current) =>
       current?.id === topic.id && current.status === "active" ? { ...current, status: "deleting" as const } : current,
     );
@@ -227,6 +243,7 @@ export class Topics {
         await this.tellLanes(topic, { kind: "close" });
         await this.catalogue.bury(topic);
       }
+      await this.catalogue.markChanged();
     } catch (error) {
       if (!(error instanceof BucketlogError)) throw error;
       const job = topic.status === "creating" ? "Creating" : "Deleting";
@@ -237,12 +254,50 @@ export class Topics {
     }
   }
 
+  /** Its lanes are closed too, if its id can still be made out. Otherwise `verify` names what they leave. */
+  private async deleteDamaged(name: string): Promise<void> {
+    await this.catalogue.replaceIfDamaged(name, async (bytes) => {
+      const id = salvageId(bytes);
+      let laneCount = 0;
+      while (id !== undefined && laneCount < MAX_LANES && (await this.wasOpened(`${id}-${laneCount}`))) laneCount++;
+      if (id === undefined || laneCount === 0) return undefined;
+      return {
+        id,
+        name,
+        status: "deleting",
+        laneCount,
+        partitionCount: 0,
+        replicationFactor: 1,
+        config: {},
+        createdAtMs: 0,
+      };
+    });
+    if (await this.find(name)) throw keepsChanging(name);
+  }
+
+  private async wasOpened(laneId: string): Promise<boolean> {
+    const lane = this.lanes.get(laneId);
+    return lane.catchUp().then(() => lane.position > 0, orIf("data_damaged", true));
+  }
+
+  /** Before a change, so that maintenance comes to the lanes even if this process stops straight after making it. */
+  private async scheduleLanes(topic: TopicEntry): Promise<void> {
+    const { name } = topic;
+    await mapLimited(laneIdsOf(topic), PARALLEL_LANES, (journalId) => this.context.due.markActive({ journalId, name }));
+  }
+
   /** False if a lane was closed already, which means that the topic has been deleted. */
   private async tellLanes(topic: TopicEntry, command: LaneCommand): Promise<boolean> {
-    const outcomes = await mapLimited(laneIdsOf(topic), PARALLEL_LANES, (laneId) =>
-      this.lanes.get(laneId).append(command),
-    );
-    return outcomes.every(({ kind }) => kind !== "closed");
+    const areOpen = await mapLimited(laneIdsOf(topic), PARALLEL_LANES, async (laneId) => {
+      const lane = this.lanes.get(laneId, topic.name);
+      try {
+        return (await lane.append(command)).kind !== "closed";
+      } catch (error) {
+        if (command.kind !== "close" || !hasCode(error, "data_damaged")) throw error;
+        return lane.closeUnreadable(command).then(() => false);
+      }
+    });
+    return areOpen.every(Boolean);
   }
 }
 

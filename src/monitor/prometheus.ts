@@ -11,6 +11,10 @@ import { unsealedBytesOf } from "../log/lane/state.ts";
 import { survey } from "./survey.ts";
 
 const SURVEY_EVERY_MS = 10 * SECOND_MS;
+/** A survey that takes long is followed by a pause of this many times its length. */
+const SURVEY_PAUSE_FACTOR = 10;
+/** Of groups, and again of queues. Those that are furthest behind are shown. */
+const MAX_LABELS = 100;
 /** A scrape does not wait longer than this for storage, so that the rest is still seen during an outage. */
 const SURVEY_WAIT_MS = 4 * SECOND_MS;
 const BUCKET_SECONDS = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60];
@@ -55,19 +59,24 @@ export class Prometheus {
   );
   private readonly memory = new Gauge({ ...this.named("", "Resident memory."), name: "process_resident_memory_bytes" });
   private surveyedAtMs = -Infinity;
+  private pauseMs = SURVEY_EVERY_MS;
 
   private readonly refresh = coalesce(async () => {
     const { runtime, observer } = this.bucketlog.context;
-    if (isRecent(runtime, this.surveyedAtMs, SURVEY_EVERY_MS)) return;
+    if (isRecent(runtime, this.surveyedAtMs, this.pauseMs)) return;
+    const startedMs = runtime.nowMs();
     const found = await survey(this.bucketlog).catch((error: unknown) =>
       observer.warn(`Surveying lag: ${messageOf(error)}`),
     );
     this.surveyedAtMs = runtime.nowMs();
+    this.pauseMs = Math.max(SURVEY_EVERY_MS, found ? SURVEY_PAUSE_FACTOR * (this.surveyedAtMs - startedMs) : 0);
     this.lag.reset();
     this.messages.reset();
-    this.isSurveyed.set(Number(found?.isComplete ?? false));
-    for (const { name, lag } of found?.groups ?? []) this.lag.set({ group: name }, lag);
-    for (const { name, counts } of found?.queues ?? []) {
+    const groups = found?.groups.toSorted((left, right) => right.lag - left.lag) ?? [];
+    const queues = found?.queues.toSorted((left, right) => right.counts.ready - left.counts.ready) ?? [];
+    this.isSurveyed.set(Number(found?.isComplete === true && Math.max(groups.length, queues.length) <= MAX_LABELS));
+    for (const { name, lag } of groups.slice(0, MAX_LABELS)) this.lag.set({ group: name }, lag);
+    for (const { name, counts } of queues.slice(0, MAX_LABELS)) {
       for (const [state, count] of Object.entries(counts))
         this.messages.set({ queue: name, state: inSnakeCase(state) }, count);
     }
@@ -75,7 +84,7 @@ export class Prometheus {
 
   constructor(
     private readonly bucketlog: Bucketlog,
-    private readonly ledLanes: () => Lane[],
+    private readonly ledLanes: () => { count: number; active: Lane[] },
   ) {}
 
   observe({ protocol, operation, status, durationMs }: RequestReport): void {
@@ -91,8 +100,8 @@ export class Prometheus {
     const counts = meter.takeNew();
     for (const { counter, valueOf } of this.totals) counter.inc(valueOf(counts));
     for (const kind of STORAGE_REQUESTS) this.storage.inc({ kind: inSnakeCase(kind) }, counts[kind]);
-    const lanes = this.ledLanes();
-    this.lanes.set(lanes.length);
+    const { count, active: lanes } = this.ledLanes();
+    this.lanes.set(count);
     this.unsealedFlushes.set(sum(lanes, ({ state }) => state.slices.length));
     this.unsealedBytes.set(sum(lanes, ({ state }) => unsealedBytesOf(state)));
     this.memory.set(process.memoryUsage.rss());

@@ -81,7 +81,7 @@ export class QueueAdmin {
       if (outcome?.kind === "refused") throw readsAnother(name);
       return {
         isNew: outcome?.kind === "created",
-        queue: await this.withEffort(SHARE_FOR_COUNTS, (isOver) => describe(queue, isOver)),
+        queue: await this.withEffort(SHARE_FOR_COUNTS, (isOver) => describeQueue(queue, isOver)),
       };
     };
     refuseIfHeldTooLong(context.runtime, requester);
@@ -94,7 +94,7 @@ export class QueueAdmin {
   ): Promise<QueueDescription> {
     grants.require(...NEEDS.seeQueue, name);
     return this.withEffort(SHARE_FOR_COUNTS, (isOver) =>
-      this.directory.using(name, (queue) => describe(queue, isOver)),
+      this.directory.using(name, (queue) => describeQueue(queue, isOver)),
     );
   }
 
@@ -102,14 +102,19 @@ export class QueueAdmin {
     limit: number,
     after?: string,
     isVisible: (name: string) => boolean = () => true,
-  ): Promise<{ queues: QueueDescription[]; next?: string }> {
-    const { entries, next } = await this.directory.page(limit, after, isVisible);
-    const found = await this.withEffort(SHARE_FOR_COUNTS, (isOver) =>
-      mapLimited(entries, PARALLEL_LANES, ({ name }) =>
-        this.directory.using(name, async (queue) => [await describe(queue, isOver)]).catch(orIf("queue_not_found", [])),
-      ),
+  ): Promise<{ queues: QueueDescription[]; damaged: string[]; next?: string }> {
+    const { directory } = this;
+    const { found, ...rest } = await this.withEffort(SHARE_FOR_COUNTS, (isOver) =>
+      directory.page({
+        limit,
+        after,
+        isVisible,
+        needsCounts: true,
+        summarise: (name) =>
+          directory.using(name, (queue) => describeQueue(queue, isOver)).catch(orIf("queue_not_found", undefined)),
+      }),
     );
-    return { queues: found.flat(), next };
+    return { queues: found, ...rest };
   }
 
   /** Sends back the queue's dead letters that have not been sent back yet. If there are too many for one call, receives go on with it. */
@@ -147,7 +152,7 @@ export class QueueAdmin {
   /** Its topics stay, and its dead letters are written first. */
   async delete(name: string, requester = trustedCaller(this.directory.services.context.runtime)): Promise<void> {
     requester.grants.require(...NEEDS.manageQueue, name);
-    return this.close(name, requester);
+    return this.directory.deleteEvenIfDamaged(name, () => this.close(name, requester));
   }
 
   private close(name: string, request: Arrival): Promise<void> {
@@ -193,7 +198,7 @@ function settingsOf(name: string, definition: QueueDefinition): QueueSettings {
 }
 
 /** Records that there was no time to scan count as ready. */
-async function describe(queue: OpenQueue, isOver: () => boolean): Promise<QueueDescription> {
+export async function describeQueue(queue: OpenQueue, isOver: () => boolean): Promise<QueueDescription> {
   const { settings, entry, services } = queue;
   await queue.refresh(isOver);
   await queue.undertaker.buryIfAble();

@@ -1,23 +1,31 @@
 import { groupBy } from "../base/collections.ts";
 import { damaged } from "../base/errors.ts";
-import type { Sweep } from "../journal/graves.ts";
+import type { IdleSummary } from "../journal/directory.ts";
+import type { Grave, Sweep } from "../journal/graves.ts";
 import { retryIfGone } from "../log/gone.ts";
 import { type Collection, eachApart, parsed } from "../log/maintenance/collector.ts";
+import type { DueJournal } from "../storage/due-index.ts";
+import { IdleReaders } from "../topics/idle-readers.ts";
+import { type QueueDescription, describeQueue } from "./admin.ts";
 import type { OpenQueue, QueueDirectory } from "./directory.ts";
+import type { QueueJournal } from "./queue.ts";
 import { parseSpillKey, readSpill } from "./spill-objects.ts";
-import { spillsOf } from "./state.ts";
+import { type QueueState, spillsOf } from "./state.ts";
 
 /** Does for queues what no worker has come to do, and clears up after them. On settled queues it only reads. */
 export class QueueKeeper {
-  constructor(private readonly directory: QueueDirectory) {}
+  constructor(readonly directory: QueueDirectory) {}
 
-  /** Goes through the queues after `after`. If the time runs out, returns the name of the last that it did. */
-  async sweep(sweep: Sweep, after?: string): Promise<string | undefined> {
-    const { directory } = this;
-    const last = await directory.sweep((queue) => this.tidy(queue, sweep), sweep, after);
-    if (last === undefined)
-      await directory.graves.sweep(({ id }) => [directory.newJournal(directory.journalPrefix + id)], sweep);
-    return last;
+  maintain(due: DueJournal, sweep: Sweep): Promise<void> {
+    return this.directory.maintain(
+      due,
+      (queue) => this.tidy(queue, sweep),
+      (queue) => this.summariseIdle(queue, sweep),
+    );
+  }
+
+  journalsOfDeleted({ id }: Grave): QueueJournal[] {
+    return [this.directory.newJournal(this.directory.journalPrefix + id)];
   }
 
   /** Of these keys, the spills that no queue refers to and none can come to. */
@@ -27,8 +35,8 @@ export class QueueKeeper {
     return eachApart([...byQueue], collection, async ([queueId, found]) => {
       const journal = directory.newJournal(directory.journalPrefix + queueId);
       await journal.catchUp();
-      const { revision: current, settings } = journal.state;
-      if (!settings)
+      const { revision: current, settings, closed } = journal.state;
+      if (!settings && !closed)
         throw damaged(`Journal ${journal.id}`, "the bucket has objects for it, and the table does not have it");
       if (found.some(({ revision }) => revision === current))
         await journal.append({ kind: "fence", revision: current });
@@ -49,15 +57,46 @@ export class QueueKeeper {
     );
   }
 
-  private async tidy(queue: OpenQueue, { isOver, tidier }: Sweep): Promise<void> {
+  /** Returns when the queue next needs a visit. */
+  private async tidy(queue: OpenQueue, { isOver, tidier }: Sweep): Promise<number> {
     const { journal } = queue;
-    await journal.catchUp();
-    if (journal.state.closed) return this.directory.bury(queue.entry);
+    let isErased: boolean;
     try {
-      if (journal.state.settings) await queue.refresh(isOver);
+      if (queue.state.settings) await queue.refresh(isOver);
       await queue.undertaker.bury();
     } finally {
-      await tidier.tidy(journal);
+      isErased = await tidier.tidy(journal);
     }
+    const { state } = queue;
+    const isCutShort = isOver() || state.dying.length > 0;
+    if (isCutShort || !isErased || !journal.isTrimmed) return 0;
+    const expiries = state.lines.flatMap(({ hot }) => hot.map(({ expiresMs }) => expiresMs));
+    return Math.min(
+      state.holds.size > 0 ? state.nextLapseMs : Infinity,
+      nextDelayEndMs(state, queue.nowMs()),
+      ...expiries,
+    );
   }
+
+  private async summariseIdle(queue: OpenQueue, { isOver }: Sweep): Promise<IdleSummary<QueueDescription> | undefined> {
+    if (!queue.state.settings) return undefined;
+    const topics = [...new Set([queue.settings.topic, ...queue.state.sources.map(({ name }) => name)])];
+    const readers = new IdleReaders(queue.services.context);
+    for (const topic of topics) await readers.register(topic, { journalId: queue.journal.id, name: queue.entry.name });
+    const untilMs = Math.min(Number.MAX_SAFE_INTEGER, nextDelayEndMs(queue.state, queue.nowMs()));
+    return { summary: await describeQueue(queue, isOver), topics, untilMs };
+  }
+}
+
+/** When a delayed message next becomes ready. A spill that is partly ready does not say, so that is taken as now. */
+function nextDelayEndMs({ lines }: QueueState, nowMs: number): number {
+  const ends = lines.flatMap(({ isTimed, hot, spills }) =>
+    isTimed
+      ? [
+          hot.find(({ rank }) => rank > nowMs)?.rank ?? Infinity,
+          ...spills.map(({ head, lastRank }) => (lastRank > nowMs ? head.rank : Infinity)),
+        ]
+      : [],
+  );
+  return Math.min(...ends);
 }

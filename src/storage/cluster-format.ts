@@ -39,13 +39,15 @@ const clusterItemCodec: Codec<ClusterItem> = {
 export class ClusterFormat {
   /** As last read. */
   level = 1;
-  readonly stored: Documents<ClusterItem>;
+  /** As last read. It is Infinity while the cluster is at level 1. */
+  leftLevel1AtMs = Infinity;
+  private readonly stored: Documents<ClusterItem>;
   private readAtMs = -Infinity;
 
   readonly read = coalesce(async () => {
     const readAtMs = this.context.runtime.nowMs();
     const item = (await this.stored.get(ITEM_NAME))?.value ?? FIRST_CLUSTER_ITEM;
-    this.level = Math.max(this.level, item.level);
+    this.note(item);
     this.readAtMs = readAtMs;
     return item;
   });
@@ -66,13 +68,24 @@ export class ClusterFormat {
       const next = change(current ?? FIRST_CLUSTER_ITEM);
       return next === FIRST_CLUSTER_ITEM ? current : next;
     });
-    this.level = Math.max(this.level, stored?.level ?? 1);
-    return stored ?? FIRST_CLUSTER_ITEM;
+    return this.note(stored ?? FIRST_CLUSTER_ITEM);
+  }
+
+  /** Replaces a damaged item by one with no defaults. The old level cannot be known, so it takes the newest. */
+  resetIfDamaged(): Promise<boolean> {
+    const item = { level: NEWEST_LEVEL, leftLevel1AtMs: this.context.runtime.nowMs(), config: {} };
+    return this.stored.replaceIfDamaged(ITEM_NAME, () => item);
   }
 
   /** For stores that hold nothing yet. */
   async beginAtNewest(): Promise<void> {
     await this.update((current) => (current === FIRST_CLUSTER_ITEM ? { ...current, level: NEWEST_LEVEL } : current));
+  }
+
+  private note(item: ClusterItem): ClusterItem {
+    this.level = Math.max(this.level, item.level);
+    if (item.level > 1) this.leftLevel1AtMs = item.leftLevel1AtMs;
+    return item;
   }
 }
 

@@ -4,6 +4,7 @@ import type { Meter } from "../base/meter.ts";
 import type { Observer } from "../base/observer.ts";
 import type { Runtime } from "../base/runtime.ts";
 import type { ClusterFormat } from "./cluster-format.ts";
+import type { DueIndex } from "./due-index.ts";
 import type { Stores } from "./stores.ts";
 
 /** What every service stands on. The stores have deadlines and retries already. */
@@ -14,4 +15,5 @@ export interface Context extends Stores {
   cache: ByteCache;
   meter: Meter;
   format: ClusterFormat;
+  due: DueIndex;
 }

@@ -89,16 +89,35 @@ export class Documents<Value> {
     }
   }
 
+  /** One attempt, at a version that was read earlier. False if the document has changed since. */
+  replace(name: string, ifVersion: string | null, value: Value): Promise<boolean> {
+    const item = { version: this.context.runtime.newId(), value: this.codec.encode(value) };
+    return this.context.metadata.put({ space: this.space, name }, item, ifVersion);
+  }
+
   /** For a document that is only a hint: deletes it if it is damaged, so that it can be written afresh. */
   async dropIfDamaged(name: string): Promise<void> {
+    await this.replaceIfDamaged(name, () => undefined);
+  }
+
+  /** If the document is damaged, stores what `salvage` makes of its bytes, or deletes it. True if it was damaged. */
+  async replaceIfDamaged(
+    name: string,
+    salvage: (bytes: Buffer) => Promise<Value | undefined> | Value | undefined,
+  ): Promise<boolean> {
     const key = { space: this.space, name };
     const item = await this.context.metadata.get(key);
-    if (!item) return;
+    if (!item) return false;
     try {
       this.decode(name, item);
+      return false;
     } catch (error) {
-      if (hasCode(error, "data_damaged")) await this.context.metadata.delete(key, item.version);
+      if (!hasCode(error, "data_damaged")) return false;
     }
+    const value = await salvage(item.value);
+    if (value === undefined) await this.context.metadata.delete(key, item.version);
+    else await this.replace(name, item.version, value);
+    return true;
   }
 
   private decode(name: string, item: Item): Versioned<Value> {

@@ -7,8 +7,10 @@ import { Documents, jsonCodec } from "../storage/documents.ts";
 import { ClusterDefaults, type Defaults } from "./cluster-defaults.ts";
 import { type ConfigChanges, parseSettings } from "./settings.ts";
 import type { Topic, TopicEntry } from "./topic.ts";
+import { messageOf } from "../base/errors.ts";
 
 const MAX_CACHED_TOPICS = 10_000;
+const CHANGE_MARKER = "catalogue";
 
 interface TopicGrave extends Grave {
   laneCount: number;
@@ -24,6 +26,7 @@ export class Catalogue {
   readonly defaults: ClusterDefaults;
   readonly graves: Graves<TopicGrave>;
   private readonly entries: Documents<TopicEntry>;
+  private readonly changeMarker: Documents<null>;
   private readonly cluster: Documents<{ producersThrough: number }>;
   private readonly cached = recentMap<Cached>(MAX_CACHED_TOPICS);
 
@@ -33,6 +36,7 @@ export class Catalogue {
   ) {
     this.defaults = new ClusterDefaults(context);
     this.entries = new Documents(context, "topics", jsonCodec("topic"));
+    this.changeMarker = new Documents(context, "cluster", jsonCodec("cursor"));
     this.cluster = new Documents(context, "cluster", jsonCodec("deletion"));
     this.graves = new Graves(context, "graves");
   }
@@ -68,7 +72,26 @@ export class Catalogue {
   }
 
   changeDefaults(changes: ConfigChanges): Promise<Defaults> {
-    return this.defaults.change(changes).finally(() => this.cached.clear());
+    return this.defaults.change(changes).finally(() => (this.cached.clear(), this.markChanged()));
+  }
+
+  /** Differs after a topic or the defaults have changed. It is a hint: a crash, or a level 1 process, leaves it as it was. */
+  async version(): Promise<string | null> {
+    return (await this.context.metadata.get({ space: "cluster", name: CHANGE_MARKER }))?.version ?? null;
+  }
+
+  /** One attempt is enough: a process that gets there first also writes after this one's change. */
+  async markChanged(): Promise<void> {
+    try {
+      await this.changeMarker.replace(CHANGE_MARKER, await this.version(), null);
+    } catch (error) {
+      this.context.observer.warn(`Telling servers of a change to the topics failed: ${messageOf(error)}`);
+    }
+  }
+
+  /** As `Documents.replaceIfDamaged`. */
+  replaceIfDamaged(name: string, salvage: (bytes: Buffer) => Promise<TopicEntry | undefined>): Promise<boolean> {
+    return this.entries.replaceIfDamaged(name, salvage).finally(() => this.cached.delete(name));
   }
 
   /** As `Documents.update`. */
@@ -85,6 +108,7 @@ export class Catalogue {
   }
 
   async noteDeletedProducers(producersThrough: number): Promise<void> {
+    await this.cluster.replaceIfDamaged("deletion", () => ({ producersThrough }));
     await this.cluster.update("deletion", (last) =>
       last && last.producersThrough >= producersThrough ? last : { producersThrough },
     );

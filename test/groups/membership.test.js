@@ -2,7 +2,7 @@ import { describe, expect } from "vitest";
 import { upTo } from "../../src/base/collections.ts";
 import { DAY_MS, MINUTE_MS } from "../../src/base/sizes.ts";
 import { committedIn, fill, filledTopic, TestMember } from "../support/groups.js";
-import { maintain, problemsIn, runRound, wholeSweep, WRITES } from "../support/maintenance.js";
+import { maintain, problemsIn, runRound, runRound, WRITES } from "../support/maintenance.js";
 import { failureOf, scenario, throttled } from "../support/world.js";
 
 describe("a rebalance", () => {
@@ -168,8 +168,9 @@ scenario("maintenance clears up after groups, keeps their offsets, and then writ
     [{ name: "g", state: "empty", topics: ["t"] }],
   ]);
 
-  const idle = world.process();
-  await idle.groupKeeper.sweep(wholeSweep({ revisitChance: 1 }));
+  await time.sleep(5 * MINUTE_MS).then(() => maintain(world));
+  const idle = world.process({ maintenance: { graveVisitChance: 1 } });
+  expect((await runRound(idle)).failures).toEqual([]);
   expect(idle.count(WRITES)).toBe(0);
   world.items(/roots.group/).forEach((root) => (root.value[30] ^= 1));
   expect(await problemsIn(world)).toEqual([expect.stringContaining("roots/group-")]);

@@ -18,5 +18,5 @@ export async function leakedObjects({ topics, lanes, context }, keys) {
   )) {
     used.add((await new JournalStore(context, journalId, NEWEST_LEVEL).readRoot()).object);
   }
-  return keys.filter((key) => !used.has(key) && !key.startsWith("log/pairing/"));
+  return keys.filter((key) => !used.has(key) && !/^log\/(?:pairing|marks)\//.test(key));
 }

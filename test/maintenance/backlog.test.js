@@ -113,7 +113,7 @@ scenario("a round does its other work while it deletes a backlog", async (world,
   const process = world.process();
   const round = runRound(process);
   await time.sleep(2000);
-  expect(process.count(/objects\.list/)).toBe(1);
+  expect(process.count(/objects\.put log\/marks/)).toBe(1);
   expect(entriesIn(world)).toBeGreaterThan(1000);
   await round;
   expect(entriesIn(world)).toBeLessThan(10);

@@ -26,11 +26,11 @@ describe("retention", () => {
     scenario(`by time leaves no byte of what expired in ${where}, and offsets go on`, async (world, time) => {
       const process = await createTopic(world, { "retention.ms": HOUR_MS }, { partitions: 2 });
       await produce(process, "t", [
-        { value: "EXPIRED".padEnd(size), partition: 0 },
-        { value: "kept", partition: 1, timestamp: time.nowMs() + DAY_MS },
+        { value: "EXPIRED".padEnd(size), partition: 0, timestamp: time.nowMs() - HOUR_MS / 2 },
+        { value: "kept", partition: 1 },
       ]);
       if (sealFirst) await maintain(world);
-      await time.sleep(HOUR_MS);
+      await time.sleep(HOUR_MS / 2);
       await produce(process, "t", [{ value: "fresh", partition: 0 }]);
       await maintain(world);
       expect(world.everything().includes("EXPIRED")).toBe(false);

@@ -149,11 +149,17 @@ describe("reading segments", () => {
     }
   });
 
-  scenario("a cold produce costs the same whatever is sealed, and never loads the manifest", async (world) => {
+  scenario("a cold produce costs the same whatever is sealed, and never loads the manifest", async (world, time) => {
     const costOfProduce = async () => {
+      await time.sleep(60_000);
       const cold = world.process();
       await produce(cold, "t", ["v"]);
-      return cold.calls.map((call) => call.split("/", 2).join("/").replace(/ \d+$/, ""));
+      return cold.calls.map((call) =>
+        call
+          .split("/", 2)
+          .join("/")
+          .replace(/ [\d.][\w.-]*$/, ""),
+      );
     };
     await sealed(world, 100);
     const small = await costOfProduce();
@@ -196,7 +202,8 @@ describe("damage", () => {
   scenario("verify names the object, whichever bit of whichever object flips", async (world) => {
     await mixed(world);
     expect(world.paths.segment_streamed).toBeGreaterThan(0);
-    for (const [key, bytes] of world.objects.contents) {
+    for (const key of world.keys()) {
+      const bytes = world.objects.contents.get(key);
       for (let position = 0; position < bytes.length; position += 3) {
         bytes[position] ^= 1 << (position % 8);
         expect(await problemsIn(world)).toEqual([expect.stringContaining(key)]);
@@ -214,7 +221,8 @@ describe("damage", () => {
     scenario(`${harm} in any object gives readers an error that names it`, async (world) => {
       await mixed(world);
       expect(world.keys().map((key) => key.split("/")[1])).toEqual(["checkpoints", "intake", "segments", "segments"]);
-      for (const [key, bytes] of [...world.objects.contents]) {
+      for (const key of world.keys()) {
+        const bytes = world.objects.contents.get(key);
         if (inflict(bytes)) world.objects.contents.set(key, inflict(bytes));
         else world.objects.contents.delete(key);
         expect(await failureOf(readValues(world.process(), "t"))).toMatchObject({

@@ -12,7 +12,7 @@ import { Process } from "./process.js";
 
 const CLIENT_TIMEOUT_MS = 900;
 /** What a process may say only if something is wrong with the product, since nothing here damages data. */
-const ALARMING = /damaged|Invariant|is not a function|Cannot read properties/;
+const ALARMING = /damaged|older than the bucket|Invariant|is not a function|Cannot read properties/;
 
 /** The stores, the servers and the short-lived handlers of one run. */
 export class Cluster {

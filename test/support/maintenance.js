@@ -1,6 +1,6 @@
 import { expect } from "vitest";
 import { Round } from "../../src/cluster/round.ts";
-import { Tidier } from "../../src/journal/tidier.ts";
+
 import { Verifier } from "../../src/log/inspect/verifier.ts";
 import { readManifest } from "../../src/log/segments/manifest.ts";
 
@@ -52,9 +52,3 @@ export async function createTopic(world, config = {}, fields = {}, options = {})
 }
 
 export const WRITES = /\.(put|delete|purge|increment|setCounter)/;
-
-/** What a keeper needs to sweep with no time limit. Any failure fails the test. */
-export function wholeSweep(fields) {
-  const [isOver, onFailure] = [() => false, expect.unreachable];
-  return { isOver, onFailure, tidier: new Tidier(isOver, onFailure), ...fields };
-}

@@ -72,7 +72,8 @@ export class World {
     return Buffer.concat([...this.objects.contents.values(), ...items]);
   }
 
-  keys(pattern = /./) {
+  /** By default, all but the empty object that marks the table's age. */
+  keys(pattern = /^(?!log\/marks\/)/) {
     return [...this.objects.contents.keys()].filter((key) => pattern.test(key)).sort();
   }
 

@@ -1,11 +1,9 @@
 import { NEEDS, type Requester, trustedCaller } from "../../auth/rules.ts";
-import { mapLimited } from "../../base/async.ts";
 import { invalid, required } from "../../base/errors.ts";
 import { isOlderThan } from "../../base/runtime.ts";
 import { SECOND_MS } from "../../base/sizes.ts";
 import { TimeLimit } from "../../base/time-limit.ts";
 import { refuseIfHeldTooLong, refuseIfOvertaken } from "../../journal/late.ts";
-import { PARALLEL_LANES } from "../../log/lane/lanes.ts";
 import { lastChangeOf } from "../basis.ts";
 import type { OffsetCommit } from "../commit.ts";
 import { orIfNoGroup } from "../directory.ts";
@@ -175,11 +173,13 @@ export class Coordinator {
   }
 
   async list(isVisible: (name: string) => boolean): Promise<(ClassicDescription & { name: string })[]> {
-    const { entries } = await this.services.directory.page(Infinity, undefined, isVisible);
-    const found = await mapLimited(entries, PARALLEL_LANES, ({ name }) =>
-      this.describe(name).then((group) => [{ ...group, name, members: [] }], orIfNoGroup([])),
-    );
-    return found.flat();
+    const { found } = await this.services.directory.page({
+      limit: Infinity,
+      isVisible,
+      needsCounts: false,
+      summarise: (name) => this.describe(name).then((classic) => ({ name, classic }), orIfNoGroup(undefined)),
+    });
+    return found.map(({ name, classic }) => ({ ...classic, name, members: [] }));
   }
 
   /** Kafka lets the group with the empty name have offsets, but no members. */

@@ -2,6 +2,7 @@ import { groupBy, inGroupsUpTo } from "../../base/collections.ts";
 import { BucketlogError, damaged, hasCode, required } from "../../base/errors.ts";
 import { MIB, sum } from "../../base/sizes.ts";
 import type { Context } from "../../storage/context.ts";
+import type { TableMarks } from "../../storage/table-marks.ts";
 import type { Catalogue } from "../../topics/catalogue.ts";
 import { laneIdsOf, type Topic } from "../../topics/topic.ts";
 import { batchesOfRun, readSlices } from "../fetch/read-runs.ts";
@@ -9,6 +10,7 @@ import { Gone } from "../gone.ts";
 import { readIntakeLanes } from "../intake.ts";
 import { type Lane, type Lanes, unopened } from "../lane/lanes.ts";
 import { endOf, partitionOf, type Run, type Slice } from "../lane/state.ts";
+import type { Collector } from "../maintenance/collector.ts";
 import { withManifest } from "../maintenance/layout.ts";
 import type { Manifest } from "../segments/manifest.ts";
 import { Scanner } from "../segments/scanner.ts";
@@ -34,6 +36,8 @@ interface Verified {
   context: Context;
   catalogue: Catalogue;
   lanes: Lanes;
+  marks: TableMarks;
+  collector: Collector;
   groupKeeper: Verifiable;
   queueKeeper: Verifiable;
   keys: Verifiable;
@@ -51,7 +55,8 @@ export class Verifier {
 
   /** Damage is reported. Any other failure, such as storage being down, is thrown. */
   async run(onlyTopic?: string): Promise<VerifyReport> {
-    const { catalogue } = this.services;
+    const { catalogue, marks } = this.services;
+    await this.noting(() => marks.check());
     await this.noting(async () => {
       for await (const { name, read } of catalogue.list()) {
         if (onlyTopic === undefined || name === onlyTopic) await this.noting(() => this.checkTopic(read()));
@@ -137,9 +142,10 @@ export class Verifier {
     const bytes = required((await readSlices(context, lane, [slice])).get(slice), "a slice");
     const what = "key" in slice.source ? `Object ${slice.source.key}` : lane.describeEntry(slice.entryNumber);
     if ("key" in slice.source) {
-      const laneIds = await readIntakeLanes(context, slice.source.key);
-      if (!laneIds) throw new Gone(what);
-      if (!laneIds.includes(lane.id)) throw damaged(what, `it does not list lane ${lane.id}, which refers to it`);
+      const listed = await readIntakeLanes(context, slice.source.key);
+      if (!listed) throw new Gone(what);
+      if (!listed.some(({ laneId }) => laneId === lane.id))
+        throw damaged(what, `it does not list lane ${lane.id}, which refers to it`);
     }
     for (const { partition, run } of runs) {
       const offsets = new OffsetCheck(what, partition, run.baseOffset, 0);

@@ -1,9 +1,19 @@
 import { sum } from "../../base/sizes.ts";
 import type { Origin } from "../../journal/machine.ts";
-import type { AppendCommand, LaneOutcome, Refusal, RequestHeader, RequestOutcome, RunHeader } from "./commands.ts";
-import { forget, remember } from "./retry-memory.ts";
+import type {
+  AppendCommand,
+  LaneOutcome,
+  Refusal,
+  RequestHeader,
+  RequestOutcome,
+  RetryBounds,
+  RunHeader,
+} from "./commands.ts";
+import { forget, isFull, remember } from "./retry-memory.ts";
 import { admitSequence } from "./sequences.ts";
 import { type LaneState, partitionOf, type Slice } from "./state.ts";
+
+const NO_BOUNDS: RetryBounds = { keys: [0, 0], producers: [0, 0] };
 
 export function applyAppend(state: LaneState, { slices, bounds }: AppendCommand, origin: Origin): LaneOutcome {
   if (slices.some(({ intake }) => !intake)) state.lastInlineEntry = origin.entryNumber;
@@ -22,7 +32,7 @@ export function applyAppend(state: LaneState, { slices, bounds }: AppendCommand,
       leaderEpoch: state.leaderEpoch,
     };
     for (const request of requests) {
-      outcomes.push(applyRequest(state, request, slice, bounds?.keys[1] ?? 0));
+      outcomes.push(applyRequest(state, request, slice, bounds ?? NO_BOUNDS));
       slice.sizeBytes += sum(request.runs, ([, , , sizeBytes]) => sizeBytes);
     }
     if (!intake) inlinePosition += slice.sizeBytes;
@@ -38,7 +48,8 @@ export function applyAppend(state: LaneState, { slices, bounds }: AppendCommand,
 }
 
 /** The request's bytes begin at the slice's present end. */
-function applyRequest(state: LaneState, request: RequestHeader, slice: Slice, keyWindowMs: number): RequestOutcome {
+function applyRequest(state: LaneState, request: RequestHeader, slice: Slice, bounds: RetryBounds): RequestOutcome {
+  const [, keyWindowMs] = bounds.keys;
   const { key, arrivalMs = 0 } = request;
   const known = key && state.keys.entries.get(key.hash)?.value;
   if (known && arrivalMs - known[2] <= keyWindowMs) {
@@ -49,12 +60,14 @@ function applyRequest(state: LaneState, request: RequestHeader, slice: Slice, ke
   }
   const refusal = refusalOf(state, request);
   if (refusal) return { runs: [], refusal };
+  if (key && !known && isFull(state.keys, bounds.keys)) return { runs: [], refusal: { reason: "memory_full" } };
 
   let position = slice.sizeBytes;
   const runs: RequestOutcome["runs"] = request.runs.map((run) => {
     const [partition, recordCount, , sizeBytes, , producer] = run;
     const { endOffset } = partitionOf(state, partition);
-    const settled = producer && admitSequence(state, producer, { partition, recordCount, endOffset, arrivalMs });
+    const settled =
+      producer && admitSequence(state, producer, { partition, recordCount, endOffset, arrivalMs }, bounds.producers);
     if (settled === undefined) addRun(state, run, slice, position);
     position += sizeBytes;
     return [partition, settled ?? endOffset];

@@ -42,7 +42,11 @@ export interface SliceHeader {
   requests: RequestHeader[];
 }
 
-export type MemoryBound = [maxCount: number, windowMs: number];
+/**
+ * From level 2, nothing younger than `protectedMs` is forgotten to keep to `maxCount`, and a request that would take the
+ * memory beyond `hardMaxCount` is refused.
+ */
+export type MemoryBound = [maxCount: number, windowMs: number, protectedMs?: number, hardMaxCount?: number];
 
 export interface RetryBounds {
   keys: MemoryBound;
@@ -86,6 +90,7 @@ export type Refusal =
   | { reason: "offset_conflict"; endOffset: number }
   | { reason: "key_reused" }
   | { reason: "expired" }
+  | { reason: "memory_full" }
   | { reason: "out_of_sequence"; expectedSequence: number }
   | { reason: "fenced"; epoch: number };
 

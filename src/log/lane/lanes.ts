@@ -11,11 +11,12 @@ import type { LaneCommand, LaneOutcome } from "./commands.ts";
 import { laneMachine } from "./machine.ts";
 import { type LaneState, partitionOf, type PartitionState } from "./state.ts";
 
+import type { LRUCache } from "lru-cache";
+
 export type Lane = Journal<LaneState, LaneCommand, LaneOutcome>;
 
 /** How many of a topic's lanes one request works on at once. */
 export const PARALLEL_LANES = 16;
-const MAX_CACHED_LANES = 4096;
 
 /** The lane's topic has been deleted, so whoever met it must read the catalogue afresh. */
 export class LaneClosed extends Error {}
@@ -25,21 +26,30 @@ export class LaneClosed extends Error {}
  * `get` gives one that has read nothing. So whoever relies on a catch-up must keep the lane that made it.
  */
 export class Lanes {
-  private readonly cached = recentMap<Lane>(MAX_CACHED_LANES);
+  private readonly cached: LRUCache<string, Lane>;
 
   constructor(
     private readonly context: Context,
     private readonly tuning: JournalTuning,
-  ) {}
+  ) {
+    this.cached = recentMap(tuning.cachedLanes);
+  }
 
-  get(laneId: string): Lane {
+  /** Whoever writes to the lane for a user gives the topic's name. */
+  get(laneId: string, topicName?: string): Lane {
     let lane = this.cached.get(laneId);
     if (!lane) this.cached.set(laneId, (lane = new Journal(this.context, laneId, laneMachine, this.tuning)));
+    lane.ownerName ??= topicName;
     return lane;
   }
 
+  /** Only if this process has it already. */
+  peek(laneId: string): Lane | undefined {
+    return this.cached.peek(laneId);
+  }
+
   of(topic: TopicEntry, partition: number): Lane {
-    return this.get(laneIdOf(topic, partition));
+    return this.get(laneIdOf(topic, partition), topic.name);
   }
 }
 

@@ -9,10 +9,14 @@ const STALE: LaneOutcome = { kind: "stale" };
 const CLOSED: LaneOutcome = { kind: "closed" };
 
 export const laneMachine: Machine<LaneState, LaneCommand, LaneOutcome> = {
-  level: 1,
-  levelOf: () => 1,
+  level: 2,
+  levelOf: (command) =>
+    command.kind === "append" && (command.bounds?.keys[2] ?? command.bounds?.producers[2]) !== undefined ? 2 : 1,
   /** A process of an older release may be preparing a swap, which must then fail. */
   onLevelRaised: (state) => void state.revision++,
+  isMaintenance: (command) =>
+    ["lead", "swap", "fence", "floor"].includes(command.kind) ||
+    (command.kind === "truncate" && command.epoch !== undefined),
   initial: emptyLane,
   snapshot: snapshotLane,
   restore: restoreLane,

@@ -4,7 +4,7 @@ import type { MemoryBound } from "./commands.ts";
  * A request may take this long from its arrival to its commit. Memories outlast their window by as much, so that a
  * retry which arrives within the window either finds its first attempt or is refused. Part of the stored format.
  */
-const LATENESS_MS = 60_000;
+export const LATENESS_MS = 60_000;
 
 /** A bounded memory of past requests, oldest first, that knows which new requests it can no longer vouch for. */
 export interface RetryMemory<Value> {
@@ -29,11 +29,19 @@ export function remember<Value>(memory: RetryMemory<Value>, name: string, value:
   memory.entries.set(name, { value, latestArrivalMs });
 }
 
+export function isFull(memory: RetryMemory<unknown>, [, , , hardMaxCount = Infinity]: MemoryBound): boolean {
+  return memory.entries.size >= hardMaxCount;
+}
+
 /** Drops what is beyond the bound, and returns it. */
-export function forget<Value>(memory: RetryMemory<Value>, [maxCount, windowMs]: MemoryBound, nowMs: number): Value[] {
+export function forget<Value>(memory: RetryMemory<Value>, bound: MemoryBound, nowMs: number): Value[] {
+  const [maxCount, windowMs, protectedMs = 0] = bound;
   const forgotten: Value[] = [];
   for (const [name, { value, latestArrivalMs }] of memory.entries) {
-    if (memory.entries.size <= maxCount && nowMs - latestArrivalMs <= windowMs + LATENESS_MS) break;
+    const ageMs = nowMs - latestArrivalMs;
+    // A time far ahead is not protected, so that one wrong clock cannot fill the memory.
+    const isSurplus = memory.entries.size > maxCount && Math.abs(ageMs) >= protectedMs;
+    if (!isSurplus && ageMs <= windowMs + LATENESS_MS) break;
     memory.entries.delete(name);
     memory.forgottenThroughMs = Math.max(memory.forgottenThroughMs, latestArrivalMs, nowMs - LATENESS_MS);
     forgotten.push(value);

@@ -1,5 +1,5 @@
-import type { ProducerHeader, Refusal } from "./commands.ts";
-import { remember } from "./retry-memory.ts";
+import type { MemoryBound, ProducerHeader, Refusal } from "./commands.ts";
+import { isFull, remember } from "./retry-memory.ts";
 import type { LaneState, SequenceRecord } from "./state.ts";
 
 /** As in Kafka, whose producers keep at most this many batches in flight. */
@@ -15,6 +15,7 @@ export function admitSequence(
   state: LaneState,
   [id, epoch, firstSequence]: ProducerHeader,
   run: { partition: number; recordCount: number; endOffset: number; arrivalMs: number },
+  bound: MemoryBound,
 ): number | Refusal | undefined {
   const name = `${id}:${run.partition}`;
   const known = state.producers.entries.get(name)?.value;
@@ -28,6 +29,7 @@ export function admitSequence(
   }
   if (run.arrivalMs <= state.producers.forgottenThroughMs) return { reason: "expired" };
 
+  if (!known && isFull(state.producers, bound)) return { reason: "memory_full" };
   const last = recent.at(-1);
   const expectedSequence = last ? (last[0] + last[1]) % SEQUENCE_SPAN : 0;
   const mayBeForgotten = !known && id <= state.highestForgottenProducer;

@@ -4,7 +4,8 @@ import { damaged } from "../../base/errors.ts";
 import { recentMap } from "../../base/recent-map.ts";
 import { parseCheckpointKey } from "../../journal/checkpoint.ts";
 import type { Context } from "../../storage/context.ts";
-import { parseIntakeKey, readIntakeLanes } from "../intake.ts";
+import type { TableMarks } from "../../storage/table-marks.ts";
+import { type IntakeLane, parseIntakeKey, readIntakeLanes } from "../intake.ts";
 import type { Lane, Lanes } from "../lane/lanes.ts";
 import { parseLaneObjectKey } from "../segments/segment.ts";
 import { withManifest } from "./layout.ts";
@@ -30,11 +31,12 @@ export interface Collection {
  */
 export class Collector {
   /** An object never changes, so one that is still in use is not read again at each collection. */
-  private readonly lanesByIntake = recentMap<string[]>(MAX_REMEMBERED_INTAKES);
+  private readonly lanesByIntake = recentMap<IntakeLane[]>(MAX_REMEMBERED_INTAKES);
 
   constructor(
     private readonly context: Context,
     private readonly lanes: Lanes,
+    private readonly marks: TableMarks,
     /** Not every journal that has checkpoints is a lane. */
     private readonly journalOf: (journalId: string) => Pick<Lane, "deadCheckpoints">,
     /** Judges the objects that are not the log's own. */
@@ -43,6 +45,14 @@ export class Collector {
 
   /** Judges some listed keys, and says how many it deleted. */
   async collect(keys: readonly string[], collection: Collection): Promise<number> {
+    const isWaiting = (key: string): boolean => {
+      const intake = parseIntakeKey(key);
+      return intake !== undefined && !collection.isRipe(intake.generation);
+    };
+    await this.requireNoneNewer(
+      keys.filter((key) => !isWaiting(key)),
+      collection,
+    );
     const garbage = [
       ...(await this.deadIntakes(keys, collection)),
       ...(await this.deadLaneObjects(keys, collection)),
@@ -51,6 +61,38 @@ export class Collector {
     ];
     await this.context.objects.delete(garbage);
     return garbage.length;
+  }
+
+  /** Throws `TableTooOld` if any of the keys shows that, or anything earlier has. */
+  async requireNoneNewer(keys: readonly string[], handler: Pick<Collection, "onFailure">): Promise<void> {
+    if (this.marks.disagreement) throw this.marks.disagreement;
+    const [newer] = await this.newerThanTable(keys, handler);
+    if (newer !== undefined) await this.marks.recordNewerObject(newer);
+  }
+
+  /** The objects whose writers had read further in a lane than the table now goes. */
+  async newerThanTable(keys: readonly string[], handler: Pick<Collection, "onFailure">): Promise<string[]> {
+    const claims = [
+      ...parsed(keys, parseLaneObjectKey).map((object) => ({ ...object, seen: 0 })),
+      ...(await eachApart(parsed(keys, parseIntakeKey), handler, async ({ key }) =>
+        ((await this.lanesOfIntake(key)) ?? []).map((lane) => ({ ...lane, key, revision: 0 })),
+      )),
+    ];
+    const newer = await eachApart([...groupBy(claims, ({ laneId }) => laneId)], handler, async ([laneId, own]) => {
+      const lane = this.lanes.get(laneId);
+      const ahead = (): typeof own =>
+        own.filter(({ revision, seen }) => revision > lane.state.revision || seen > lane.position);
+      if (!lane.state.closed && ahead().length > 0) await lane.survey();
+      // A closed lane has forgotten its revision, and one that the table lacks altogether is reported by `known`.
+      return lane.state.partitionCount === 0 ? [] : ahead().map(({ key }) => key);
+    });
+    return [...new Set(newer)];
+  }
+
+  private async lanesOfIntake(key: string): Promise<IntakeLane[] | undefined> {
+    const lanes = this.lanesByIntake.get(key) ?? (await readIntakeLanes(this.context, key));
+    this.lanesByIntake.set(key, lanes);
+    return lanes;
   }
 
   private deadCheckpoints(keys: readonly string[], collection: Collection): Promise<string[]> {
@@ -64,15 +106,10 @@ export class Collector {
     const byLane = groupBy(parsed(keys, parseLaneObjectKey), ({ laneId }) => laneId);
     return eachApart([...byLane], collection, async ([laneId, found]) => {
       const seen = this.lanes.get(laneId);
-      if (
-        seen.currentAtMs >= collection.startedAtMs &&
-        areAllInUse(
-          seen.state,
-          found.map(({ key }) => key),
-        )
-      )
-        return [];
+      const foundKeys = found.map(({ key }) => key);
+      if (seen.currentAtMs >= collection.startedAtMs && areAllInUse(seen.state, foundKeys)) return [];
       const lane = await this.known(laneId);
+      if (areAllInUse(lane.state, foundKeys)) return [];
       const { revision: current } = lane.state;
       if (found.some(({ revision }) => revision === current) && !lane.state.closed && collection.isIdle(lane)) {
         this.context.observer.count("revision_fenced");
@@ -91,8 +128,7 @@ export class Collector {
   private async deadIntakes(keys: readonly string[], collection: Collection): Promise<string[]> {
     const ripe = parsed(keys, parseIntakeKey).filter(({ generation }) => collection.isRipe(generation));
     const intakes = await eachApart(ripe, collection, async ({ key, generation }) => {
-      const laneIds = this.lanesByIntake.get(key) ?? (await readIntakeLanes(this.context, key));
-      this.lanesByIntake.set(key, laneIds);
+      const laneIds = (await this.lanesOfIntake(key))?.map(({ laneId }) => laneId);
       return laneIds ? [{ key, generation, laneIds }] : [];
     });
 
@@ -151,7 +187,7 @@ export function parsed<Parts>(
 /** One input's failure is reported, and does not stop the others. */
 export async function eachApart<Input, Output>(
   inputs: readonly Input[],
-  { onFailure }: Collection,
+  { onFailure }: Pick<Collection, "onFailure">,
   judge: (input: Input) => Promise<Output[]>,
 ): Promise<Output[]> {
   const outputs = await mapLimited(inputs, PARALLEL_READS, (input) =>

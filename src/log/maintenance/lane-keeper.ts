@@ -1,4 +1,4 @@
-import { type BucketlogError, hasCode } from "../../base/errors.ts";
+import { type BucketlogError, hasCode, required } from "../../base/errors.ts";
 import { SECOND_MS, sum } from "../../base/sizes.ts";
 import type { Context } from "../../storage/context.ts";
 import type { Catalogue } from "../../topics/catalogue.ts";
@@ -10,6 +10,7 @@ import { Scanner } from "../segments/scanner.ts";
 import { Compaction } from "./compaction.ts";
 import { planExpiry } from "./expire.ts";
 import { type Layout, withManifest } from "./layout.ts";
+import { nextWorkMsOf } from "./next-work.ts";
 import { planCompaction } from "./plan-compaction.ts";
 import { planCuts, planMerges } from "./plan-rewrite.ts";
 import { isResting } from "./rest.ts";
@@ -32,6 +33,8 @@ export interface Turn {
   onStep?: (kind: StepKind) => void;
 }
 
+type Givens = Omit<Layout, "state" | "manifest">;
+
 export type StepKind = "expiries" | "seals" | "compactions" | "cuts" | "merges";
 
 /** Does the work of a lane's leader, the same for a server as for a single round. */
@@ -46,13 +49,7 @@ export class LaneKeeper {
   async isDue(lane: Lane, { settings }: Topic, turn: Turn): Promise<boolean> {
     if (isResting(lane.state, settings, this.context.runtime.nowMs())) return false;
     return withManifest(this.context, lane, (manifest) => {
-      const layout = {
-        state: lane.state,
-        manifest,
-        settings,
-        tuning: this.tuning,
-        nowMs: this.context.runtime.nowMs(),
-      };
+      const layout = { state: lane.state, manifest, ...this.givensFor(settings) };
       return (
         isSealDue(layout, turn.maxIntakeAgeMs) ||
         (turn.expire && planExpiry(layout).length > 0) ||
@@ -62,6 +59,17 @@ export class LaneKeeper {
     });
   }
 
+  /** When the lane will next need a visit, judged in the same way. Entries that wait to be trimmed need one now. */
+  async nextWorkMs(lane: Lane, { settings }: Topic): Promise<number> {
+    const { state } = lane;
+    if (!lane.isTrimmed) return 0;
+    if (isResting(state, settings, this.context.runtime.nowMs()))
+      return settings["cleanup.policy"].delete ? required(state.rest?.quiet, "a rest").untilMs + 1 : Infinity;
+    return withManifest(this.context, lane, (manifest) =>
+      nextWorkMsOf({ state: lane.state, manifest, ...this.givensFor(settings) }, this.tuning.maxIntakeAgeMs),
+    );
+  }
+
   /** Does what is due, as the leader of this epoch. It returns quietly if another process overtakes it. */
   async work(lane: Lane, topic: Topic, epoch: number, turn: Turn): Promise<void> {
     // The time is taken before the settings are read. So whatever this turn removes was due for removal at a moment
@@ -69,11 +77,7 @@ export class LaneKeeper {
     const nowMs = this.context.runtime.nowMs();
     const current = await this.catalogue.read(topic.name);
     if (current?.id !== topic.id) return;
-    const work = new LaneWork(this.context, lane, epoch, turn, {
-      settings: current.settings,
-      tuning: this.tuning,
-      nowMs,
-    });
+    const work = new LaneWork(this.context, lane, epoch, turn, { ...this.givensFor(current.settings), nowMs });
     try {
       await work.run();
     } catch (error) {
@@ -82,6 +86,11 @@ export class LaneKeeper {
       await lane.catchUp();
       if (!lane.state.closed && lane.state.leaderEpoch === epoch) throw error;
     }
+  }
+
+  givensFor(settings: Settings): Givens {
+    const { runtime, format } = this.context;
+    return { settings, tuning: this.tuning, nowMs: runtime.nowMs(), agedFromArrivalAfterMs: format.leftLevel1AtMs };
   }
 }
 
@@ -95,7 +104,7 @@ class LaneWork {
     private readonly lane: Lane,
     private readonly epoch: number,
     private readonly turn: Turn,
-    private readonly given: { settings: Settings; tuning: MaintenanceTuning; nowMs: number },
+    private readonly given: Givens,
   ) {
     this.scanner = new Scanner(context, given.tuning.windowBytes);
   }

@@ -23,6 +23,8 @@ export interface Layout {
   settings: Settings;
   tuning: MaintenanceTuning;
   nowMs: number;
+  /** Records that arrived before this go by their own timestamps alone, as they did when they were accepted. */
+  agedFromArrivalAfterMs: number;
   /** Objects that have been found unreadable, and are to be worked round. */
   damaged?: ReadonlySet<string>;
 }

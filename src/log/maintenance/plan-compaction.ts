@@ -24,6 +24,24 @@ export function planCompaction(layout: Layout): number[] {
     .sort((left, right) => underWay(right) - underWay(left));
 }
 
+/** When the passing of time may next make a partition due. */
+export function nextCompactionMs({ manifest, settings, nowMs }: Layout): number {
+  if (!settings["cleanup.policy"].compact) return Infinity;
+  const lagMs = settings["min.compaction.lag.ms"];
+  const timesOf = (partition: number): number[] => {
+    const { cleanOffset, youngTimestamp = Infinity, tombstones } = cleaningOf(manifest, partition);
+    const dirty = manifest.of(partition).filter(({ endOffset }) => endOffset > cleanOffset);
+    return [
+      (tombstones[0]?.[1] ?? Infinity) + settings["delete.retention.ms"],
+      (dirty[0]?.firstAppendMs ?? Infinity) + settings["max.compaction.lag.ms"],
+      youngTimestamp + lagMs,
+      ...dirty.map((segment) => compactionTimeOf(segment, segment) + lagMs),
+    ];
+  };
+  const times = [...manifest.byPartition.keys()].flatMap(timesOf);
+  return times.reduce((first, timeMs) => (timeMs > nowMs ? Math.min(first, timeMs) : first), Infinity);
+}
+
 function isDue({ manifest, settings, tuning, nowMs }: Layout, partition: number): boolean {
   const cleaning = cleaningOf(manifest, partition);
   if (cleaning.pass || expiredTombstonesBelow(cleaning, settings, nowMs) > 0) return true;

@@ -4,6 +4,7 @@ import type { Settings } from "../../topics/settings.ts";
 import type { Rest } from "../lane/commands.ts";
 import type { LaneState } from "../lane/state.ts";
 import type { Manifest } from "../segments/manifest.ts";
+import { agingStartOf } from "./expire.ts";
 import type { Layout } from "./layout.ts";
 import { planCuts, planMerges } from "./plan-rewrite.ts";
 
@@ -19,7 +20,7 @@ export function restAfter(layout: Layout, manifestKey: string | null): Rest {
     (planCuts(layout) ?? planMerges(layout));
   if (hasWork) return { objects };
   const oldest = [...manifest.byPartition.values()].reduce(
-    (min, [first]) => Math.min(min, first?.maxTimestamp ?? min),
+    (min, [first]) => Math.min(min, first ? agingStartOf(first, layout) : min),
     Infinity,
   );
   const untilMs = Math.min(Number.MAX_SAFE_INTEGER, oldest + settings["retention.ms"]);

@@ -48,5 +48,5 @@ export const DEFAULT_MAINTENANCE_TUNING: MaintenanceTuning = {
   maxCompactionBytes: 1024 * MIB,
   alwaysCompactBytes: 4 * MIB,
   intakeGraceMs: 10 * SECOND_MS,
-  graveVisitChance: 0.01,
+  graveVisitChance: 0.004,
 };

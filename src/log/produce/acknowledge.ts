@@ -52,6 +52,12 @@ export function refusalError(refusal: Refusal, lane: Lane, partition: number): E
         `expectedOffset: partition ${partition} ends at ${refusal.endOffset}. Read what is new, then decide again.`,
         { fields: { partition, endOffset: refusal.endOffset } },
       );
+    case "memory_full":
+      return new BucketlogError(
+        "overloaded",
+        `The lane of partition ${partition} is remembering as many recent requests and producers as it can, in order ` +
+          "to recognise their retries. Try again shortly. Send fewer, larger requests, or use a topic with more lanes.",
+      );
     case "key_reused":
       return new BucketlogError(
         "idempotency_key_reused",

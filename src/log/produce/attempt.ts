@@ -7,6 +7,7 @@ import type { Context } from "../../storage/context.ts";
 import { laneIdOf, laneIdsOf, type Topic } from "../../topics/topic.ts";
 import type { RequestHeader, RequestOutcome, RetryBounds } from "../lane/commands.ts";
 import { type Lanes, PARALLEL_LANES } from "../lane/lanes.ts";
+import { LATENESS_MS } from "../lane/retry-memory.ts";
 import { acknowledge, type PartitionResults, refusalError } from "./acknowledge.ts";
 import { choosePartitions } from "./choose-partitions.ts";
 import { type EncodedRun, type Encoding, encodeRuns } from "./encode-runs.ts";
@@ -26,10 +27,16 @@ export interface WritePath {
   tuning: ProduceTuning;
 }
 
-export function boundsFor({ tuning }: WritePath, { settings }: Topic): RetryBounds {
+export function boundsFor({ tuning, context }: WritePath, { settings }: Topic): RetryBounds {
+  const protection = (deadlineMs: number): [number, number] | [] =>
+    context.format.level >= 2 && deadlineMs > 0 ? [deadlineMs + LATENESS_MS, tuning.maxRemembered] : [];
   return {
-    keys: [settings["idempotency.window.keys"], settings["idempotency.window.ms"]],
-    producers: tuning.producerMemory,
+    keys: [
+      settings["idempotency.window.keys"],
+      settings["idempotency.window.ms"],
+      ...protection(tuning.retryDeadlineMs.keys),
+    ],
+    producers: [...tuning.producerMemory, ...protection(tuning.retryDeadlineMs.producers)],
   };
 }
 
@@ -131,7 +138,7 @@ export class Attempt {
   private laneRequest(laneId: string, fields: Omit<RequestHeader, "runs">): LaneRequest {
     const runs = this.plan.runsByLane.get(laneId) ?? [];
     return {
-      lane: this.path.lanes.get(laneId),
+      lane: this.path.lanes.get(laneId, this.topic.name),
       header: { runs: runs.map((run) => run.header), expectedOffset: this.request.expectedOffset, ...fields },
       batches: runs.flatMap((run) => run.batches),
       bounds: this.bounds,

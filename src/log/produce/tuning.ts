@@ -1,5 +1,4 @@
-import { DAY_MS, KIB, MIB, SECOND_MS } from "../../base/sizes.ts";
-import type { MemoryBound } from "../lane/commands.ts";
+import { DAY_MS, KIB, MIB, MINUTE_MS, SECOND_MS } from "../../base/sizes.ts";
 
 export interface ProduceTuning {
   /** While a flush is under way, later requests gather for at most this long, or up to `maxFlushBytes`. */
@@ -14,7 +13,11 @@ export interface ProduceTuning {
   /** Without maintenance a lane's state would grow for ever, so beyond this many slices its writes are refused. */
   maxUnsealedSlices: number;
   /** How many pairs of producer and partition a lane remembers, and for how long. */
-  producerMemory: MemoryBound;
+  producerMemory: [maxCount: number, windowMs: number];
+  /** However many others follow, a retry within this time of the last attempt is recognised or refused. */
+  retryDeadlineMs: { keys: number; producers: number };
+  /** What one lane remembers of each, at most. Beyond that it refuses new ones. */
+  maxRemembered: number;
   /** Called after a commit that leaves a lane with this many slices or bytes to seal: more than a server would let wait. */
   onBacklog?: () => void;
   backlog: { slices: number; sizeBytes: number };
@@ -28,5 +31,8 @@ export const DEFAULT_PRODUCE_TUNING: ProduceTuning = {
   maxQueuedMs: 30 * SECOND_MS,
   maxUnsealedSlices: 500_000,
   producerMemory: [10_000, DAY_MS],
+  // The client's default `retryMs`, and librdkafka's default `delivery.timeout.ms`, which is longer than Java's.
+  retryDeadlineMs: { keys: MINUTE_MS, producers: 5 * MINUTE_MS },
+  maxRemembered: 250_000,
   backlog: { slices: 3000, sizeBytes: 128 * MIB },
 };
