@@ -17,6 +17,8 @@ const RELIST_MS = HOUR_MS;
 const MAX_CLAIMS_AT_ONCE = 512;
 /** Lanes that have not been handed over by then are taken by the other servers themselves. */
 const HAND_OVER_MS = 5 * SECOND_MS;
+/** A lane that has been read within this many times `pollMs`, as any with work has, is not read to check its leader. */
+const RECHECK_POLLS = 3;
 
 /** Keeps one server leading its share of the lanes. */
 export class Leadership {
@@ -54,7 +56,10 @@ export class Leadership {
     await mapLimited(this.lanesToCheck(), PARALLEL_LANES, async (laneId) => {
       const lane = lanes.get(laneId);
       try {
-        if (!this.confirmedAtMs.has(laneId) || !isRecent(runtime, lane.currentAtMs, clusterTuning.pollMs))
+        if (
+          !this.confirmedAtMs.has(laneId) ||
+          !isRecent(runtime, lane.currentAtMs, RECHECK_POLLS * clusterTuning.pollMs)
+        )
           await lane.survey();
         if (!(await this.claim(lane))) return void this.confirmedAtMs.delete(laneId);
       } catch (error) {

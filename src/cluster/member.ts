@@ -12,7 +12,7 @@ const FINISH_MS = 5 * SECOND_MS;
 
 export interface Member {
   id: string;
-  /** How many lanes have fallen to it, and those of them that have been written to lately or have work. */
+  /** How many lanes have fallen to it, and those of them that it has in memory, which are the ones lately in use. */
   ledLanes(): { count: number; active: Lane[] };
   /** Stops maintenance, gives up the lease and hands over the lanes. */
   leave(): Promise<void>;
@@ -54,7 +54,7 @@ export async function joinCluster(
     id: holder.id,
     ledLanes: () => ({
       count: leadership.share.size,
-      active: [...upkeep.watched.keys()].flatMap((laneId) => services.lanes.peek(laneId) ?? []),
+      active: [...leadership.share.keys()].flatMap((laneId) => services.lanes.peek(laneId) ?? []),
     }),
     async leave() {
       stopping.abort();

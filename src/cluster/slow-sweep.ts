@@ -8,8 +8,10 @@ import { type ClusterServices, finishIfLeft } from "./services.ts";
 
 const CURSOR_NAME = "sweep";
 const STAGES = ["lanes", "groups", "queues", "objects"] as const;
-/** Judging a page of objects reads about as much as visiting this many journals. */
-const JOURNALS_PER_PAGE = 250;
+/** Judging this many objects reads about as much as visiting one journal. */
+const OBJECTS_PER_JOURNAL = 4;
+/** One page of a listing. */
+const MAX_OBJECTS_IN_SMALL_CLUSTER = 1000;
 
 type Stage = (typeof STAGES)[number];
 
@@ -26,7 +28,7 @@ interface Progress {
   /** Of the cluster's defaults and level, since a change to those can make work anywhere. */
   checksum: number;
   journals: number;
-  pages: number;
+  objects: number;
   /** Absent once the pass is complete. */
   place?: Place | undefined;
 }
@@ -35,7 +37,8 @@ interface Step {
   take(): Promise<void>;
   /** Where to go on from afterwards. */
   next: Place | undefined;
-  isPage?: true;
+  /** Present for a page of the bucket's listing. */
+  objects?: number;
 }
 
 export interface SweepVisitor {
@@ -72,7 +75,7 @@ export class SlowSweep {
       startedAtMs: context.runtime.nowMs(),
       checksum: checksum(Buffer.from(JSON.stringify([level, config]))),
       journals: 0,
-      pages: 0,
+      objects: 0,
       place: { stage: "lanes" },
     });
     const stored = await readCursor(this.cursors, CURSOR_NAME).catch((error: unknown) => this.visitor.onFailure(error));
@@ -86,8 +89,9 @@ export class SlowSweep {
       return "complete";
 
     const maxJournals = isIndexed ? clusterTuning.sweepJournals : Infinity;
-    const needsNoCursor = ({ place, journals, pages }: Progress): boolean =>
-      !place && (!isIndexed || (journals <= clusterTuning.smallClusterJournals && pages <= 1));
+    const needsNoCursor = ({ place, journals, objects }: Progress): boolean =>
+      !place &&
+      (!isIndexed || (journals <= clusterTuning.smallClusterJournals && objects <= MAX_OBJECTS_IN_SMALL_CLUSTER));
     let progress = current?.place && (await this.advance(current, maxJournals));
     const isFromStart = !progress || (needsNoCursor(progress) && !this.visitor.isOver());
     if (!progress || isFromStart) progress = await this.advance(fresh(), maxJournals);
@@ -104,11 +108,12 @@ export class SlowSweep {
     const progress = { ...from };
     let spent = 0;
     try {
-      for await (const { take, next, isPage } of this.stepsFrom(required(from.place, "a place"))) {
+      for await (const { take, next, objects } of this.stepsFrom(required(from.place, "a place"))) {
         await take().catch((error: unknown) => this.visitor.onFailure(error));
         progress.place = next;
-        progress[isPage ? "pages" : "journals"]++;
-        spent += isPage ? JOURNALS_PER_PAGE : 1;
+        if (objects === undefined) progress.journals++;
+        else progress.objects += objects;
+        spent += objects === undefined ? 1 : objects / OBJECTS_PER_JOURNAL;
         if (spent >= maxJournals || this.visitor.isOver()) break;
       }
     } catch (error) {
@@ -156,7 +161,7 @@ export class SlowSweep {
       const page = await this.services.context.objects.list("log/", after);
       after = page.next;
       const take = (): Promise<void> => this.visitor.collect(page.objects.map(({ key }) => key));
-      yield { take, next: after === undefined ? undefined : { stage: "objects", after }, isPage: true };
+      yield { take, next: after === undefined ? undefined : { stage: "objects", after }, objects: page.objects.length };
     } while (after !== undefined);
   }
 }

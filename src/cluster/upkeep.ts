@@ -6,7 +6,7 @@ import { Tidier } from "../journal/tidier.ts";
 import type { Lane } from "../log/lane/lanes.ts";
 import type { Turn } from "../log/maintenance/lane-keeper.ts";
 import { isSealDue } from "../log/maintenance/seal.ts";
-import { type DueJournal, notInIndex } from "../storage/due-index.ts";
+import { type DueJournal, notInIndex, SOON_MS } from "../storage/due-index.ts";
 import { IdleReaders } from "../topics/idle-readers.ts";
 import { laneIdsOf } from "../topics/topic.ts";
 import { Leadership } from "./leadership.ts";
@@ -16,12 +16,17 @@ import { ServerCollection } from "./server-collection.ts";
 import type { ClusterServices } from "./services.ts";
 /** While it has work, a server marks the table this often. An older copy of the table is then known to be too old. */
 const MARK_INTERVAL_MS = MINUTE_MS;
+/** A lane is read at this fraction of the time for which it has been quiet, from one to three times `pollMs`. */
+const QUIET_FRACTION = 1 / 8;
+const MAX_POLL_FACTOR = 3;
 
 /** A lane of this server's share that the index of due work names. At level 1, that is every lane. */
 interface Watched {
   due: DueJournal;
   lookedAtMs: number;
   expiredAtMs: number;
+  /** The lane's last entry, and when that was first seen. */
+  latest: { position: number; seenAtMs: number };
   /** When the lane was last worked on, until its journal has been trimmed after that and the entries have gone. */
   workedAtMs?: number;
   failed: boolean;
@@ -143,6 +148,7 @@ export class Upkeep {
       const fresh = {
         due,
         lookedAtMs: 0,
+        latest: { position: 0, seenAtMs: nowMs },
         expiredAtMs: Math.min(nowMs, topic.createdAtMs),
         workedAtMs: nowMs,
         failed: false,
@@ -155,7 +161,10 @@ export class Upkeep {
   private wantsLook(laneId: string, watched: Watched): boolean {
     const { context, clusterTuning, keeper, lanes } = this.services;
     const { runtime } = context;
-    if (!isRecent(runtime, watched.lookedAtMs, clusterTuning.pollMs)) return true;
+    const { pollMs } = clusterTuning;
+    const quietMs = runtime.nowMs() - watched.latest.seenAtMs;
+    const intervalMs = Math.min(MAX_POLL_FACTOR * pollMs, Math.max(pollMs, quietMs * QUIET_FRACTION));
+    if (!isRecent(runtime, watched.lookedAtMs, intervalMs)) return true;
     const [lane, topic] = [lanes.peek(laneId), this.leadership.share.get(laneId)];
     if (watched.failed || !topic || lane?.state.leader !== this.holderId) return false;
     return (
@@ -175,6 +184,8 @@ export class Upkeep {
     if (!isRecent(runtime, lane.currentAtMs, clusterTuning.pollMs)) await lane.catchUp();
     await this.leadership.claim(lane);
     const { leader, leaderEpoch } = lane.state;
+    if (lane.position > watched.latest.position)
+      watched.latest = { position: lane.position, seenAtMs: runtime.nowMs() };
     if (leader !== this.holderId) return;
 
     const turn: Turn = {
@@ -188,7 +199,8 @@ export class Upkeep {
     };
     const isDue = await keeper.isDue(lane, topic, turn);
     const trimIsDue = watched.workedAtMs !== undefined && !isRecent(runtime, watched.workedAtMs, trimDelayMs);
-    const mayGoIdle = due.finishedItems.length > 0 && !due.isActive;
+    const soon = { state: lane.state, ...keeper.givensFor(topic.settings), nowMs: runtime.nowMs() + SOON_MS };
+    const mayGoIdle = due.finishedItems.length > 0 && !due.isActive && !isSealDue(soon, turn.maxIntakeAgeMs);
     let isErased = true;
     try {
       if (isDue) await keeper.work(lane, topic, leaderEpoch, turn);
@@ -198,7 +210,7 @@ export class Upkeep {
     if (expire) watched.expiredAtMs = watched.lookedAtMs;
     if (isDue || !isErased) watched.workedAtMs = runtime.nowMs();
     else if (trimIsDue) watched.workedAtMs = undefined;
-    if (due.finishedItems.length > 0 && isErased) await this.reschedule(lane, due);
+    if (isErased && (mayGoIdle || due.finishedItems.length > Number(!due.isActive))) await this.reschedule(lane, due);
   }
 
   /** The settings are read afresh, since the listing may not show a change yet, and nothing else would come back for it. */

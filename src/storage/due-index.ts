@@ -15,6 +15,7 @@ const INDEX_LEVEL = 2;
 const ACTIVE_MS = 4 * MINUTE_MS;
 /** Writers that start at about the same time choose the same name, and so share an item. */
 const ROUNDING_MS = 30 * SECOND_MS;
+export const SOON_MS = MINUTE_MS;
 const MAX_CLOCK_LEAD_MS = MINUTE_MS;
 const MAX_DUE_PER_SHARD = 50_000;
 const ITEM_NAME = /^(\d{16})\.([\w-]+)\.(\d{16})$/;
@@ -97,7 +98,7 @@ export class DueIndex {
     await this.remove({ ...due, finishedItems });
     // Another process may have written meanwhile, and relied on an item that has just been deleted.
     await journal.catchUp();
-    if (journal.position > position) await this.schedule(due, 0);
+    if (journal.position > position) await this.add(due, 0, 0);
   }
 
   /** Ends a visit that failed, so that the next run tries again. */
@@ -112,10 +113,12 @@ export class DueIndex {
     if (finishedItems.length > 0) await this.context.metadata.purge(`due/${shardOf(journalId)}`, finishedItems);
   }
 
-  private async schedule(owner: JournalOwner, dueMs: number): Promise<string | undefined> {
+  /** Returns the item that stands for the work. Work that is due soon keeps an item that it has, which saves two writes. */
+  private async schedule(due: DueJournal, dueMs: number): Promise<string | undefined> {
     if (dueMs >= Number.MAX_SAFE_INTEGER) return undefined;
-    // Work that stays due keeps the same item, so that visiting it again writes nothing.
-    return this.add(owner, dueMs <= this.context.runtime.nowMs() ? 0 : Math.ceil(dueMs), 0);
+    const waitMs = dueMs - this.context.runtime.nowMs();
+    const kept = waitMs <= SOON_MS ? due.finishedItems[0] : undefined;
+    return kept ?? this.add(due, waitMs <= 0 ? 0 : Math.ceil(dueMs), 0);
   }
 
   private async add({ journalId, name }: JournalOwner, dueMs: number, keepUntilMs: number): Promise<string> {

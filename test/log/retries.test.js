@@ -118,16 +118,16 @@ describe("an idempotency key", () => {
   scenario("lasts for the topic's window, in time and in keys", async (world, time) => {
     await cold(world).topics.create({
       name: "t",
-      config: { "idempotency.window.ms": "1000", "idempotency.window.keys": "2" },
+      config: { "idempotency.window.ms": `${DAY_MS}`, "idempotency.window.keys": "2" },
     });
     const offsetFor = async (key, afterMs) => {
       await time.sleep(afterMs);
       return (await produce(cold(world), "t", ["v"], { idempotencyKey: key }))[0].offset;
     };
-    expect([await offsetFor("a", 0), await offsetFor("a", 1000), await offsetFor("a", 1)]).toEqual([0, 0, 1]);
+    expect([await offsetFor("a", 0), await offsetFor("a", DAY_MS), await offsetFor("a", 1)]).toEqual([0, 0, 1]);
     expect([
       await offsetFor("b", 1),
-      await offsetFor("c", 1),
+      await offsetFor("c", 120_000),
       await offsetFor("b", 1),
       await offsetFor("a", 1),
     ]).toEqual([2, 3, 2, 4]);
@@ -186,17 +186,21 @@ describe("producer sequences", () => {
     expect(results).toEqual([0, "out_of_sequence", 1, "producer_fenced"]);
   });
 
-  scenario("may resume anywhere, and wrap round, only for a producer that may have been forgotten", async (world) => {
-    await cold(world).topics.create({ name: "t" });
-    const send = sender(world, { produce: { producerMemory: [1, DAY_MS] } });
-    await send(1, 0, 0);
-    await send(2, 0, 0);
-    expect([await send(3, 0, 9), await send(1, 0, 2 ** 31 - 1, 2), await send(1, 0, 1)]).toEqual([
-      "out_of_sequence",
-      2,
-      4,
-    ]);
-  });
+  scenario(
+    "may resume anywhere, and wrap round, only for a producer that may have been forgotten",
+    async (world, time) => {
+      await cold(world).topics.create({ name: "t" });
+      const send = sender(world, { produce: { producerMemory: [1, DAY_MS] } });
+      await send(1, 0, 0);
+      await time.sleep(360_000);
+      await send(2, 0, 0);
+      expect([await send(3, 0, 9), await send(1, 0, 2 ** 31 - 1, 2), await send(1, 0, 1)]).toEqual([
+        "out_of_sequence",
+        2,
+        4,
+      ]);
+    },
+  );
 });
 
 describe("expectedOffset", () => {

@@ -8,10 +8,13 @@ import { failureOf, fetchPage, produce, scenario, valuesOf } from "../support/wo
 
 // What seeds have found, each reduced to its cause. A seed itself gives another history once the code changes.
 
+/** The lane keeps to its count of keys however young they are, as at level 1. */
+const FORGETS_AT_ONCE = { produce: { retryDeadlineMs: { keys: 0, producers: 0 } } };
+
 const skewed = (time, skewMs) => ({ ...time, nowMs: () => time.nowMs() + skewMs });
 
 scenario("a keyed request is stored though a wrong clock has moved one lane's memory ahead", async (world, time) => {
-  const ahead = world.process({}, skewed(time, 30 * DAY_MS));
+  const ahead = world.process(FORGETS_AT_ONCE, skewed(time, 30 * DAY_MS));
   await ahead.topics.create({ name: "t", partitions: 2, lanes: 2, config: { "idempotency.window.keys": "1" } });
   const topic = await ahead.topics.require("t");
   const hasForgotten = (partition) => ahead.lanes.of(topic, partition).state.keys.forgottenThroughMs > 0;
@@ -71,7 +74,7 @@ scenario(
 );
 
 scenario("a retry that stalls for a moment, while its key is forgotten, is refused", async (world, time) => {
-  const process = await createTopic(world, { "idempotency.window.keys": 2 });
+  const process = await createTopic(world, { "idempotency.window.keys": 2 }, {}, FORGETS_AT_ONCE);
   await produce(process, "t", ["x"], { idempotencyKey: "k" });
   const lookUp = process.topics.lookUp.bind(process.topics);
   vi.spyOn(process.topics, "lookUp").mockImplementationOnce((name) => time.sleep(1500).then(() => lookUp(name)));

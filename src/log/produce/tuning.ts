@@ -31,7 +31,7 @@ export const DEFAULT_PRODUCE_TUNING: ProduceTuning = {
   maxQueuedMs: 30 * SECOND_MS,
   maxUnsealedSlices: 500_000,
   producerMemory: [10_000, DAY_MS],
-  // The client's default `retryMs`, and librdkafka's default `delivery.timeout.ms`, which is longer than Java's.
+  // Twice the client's default `retryMs`, and librdkafka's default `delivery.timeout.ms`, which is longer than Java's.
   retryDeadlineMs: { keys: MINUTE_MS, producers: 5 * MINUTE_MS },
   maxRemembered: 250_000,
   backlog: { slices: 3000, sizeBytes: 128 * MIB },
