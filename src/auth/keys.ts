@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { coalesce } from "../base/async.ts";
-import { BucketlogError, invalid } from "../base/errors.ts";
+import { BucketlogError, invalid, unlessDamaged } from "../base/errors.ts";
 import { recentMap } from "../base/recent-map.ts";
 import { isRecent } from "../base/runtime.ts";
 import { SECOND_MS } from "../base/sizes.ts";
@@ -9,6 +9,7 @@ import type { Context } from "../storage/context.ts";
 import { Documents, jsonCodec } from "../storage/documents.ts";
 import { type Credentials, credentialsOf, isTextOf, keyIdOf, looksLikeKey, newKeyText } from "./credentials.ts";
 import { checkPermissions, Grants, type Permission } from "./permissions.ts";
+import { unlessEmpty } from "../base/collections.ts";
 
 /** A revocation, and the first key of a cluster, take hold in every process within this time. */
 export const KEY_CACHE_MS = 5 * SECOND_MS;
@@ -102,10 +103,15 @@ export class Keys {
   }
 
   /** Revoking it again is no error. */
-  revoke(id: string): Promise<KeyDescription> {
+  async revoke(id: string): Promise<KeyDescription> {
     // What is given may be a key's text, by mistake, so it is not repeated.
     const notFound = new BucketlogError("key_not_found", "No key has that id. The list of keys gives their ids.");
     if (!KEY_ID.test(id)) throw notFound;
+    const { runtime } = this.context;
+    await this.stored.replaceIfDamaged(id, () => {
+      const [credentials, nowMs] = [credentialsOf(newKeyText(runtime), runtime), runtime.nowMs()];
+      return { id, name: "(was damaged)", permissions: [], createdAt: nowMs, revokedAt: nowMs, credentials };
+    });
     return this.change(id, (current) => {
       if (!current) throw notFound;
       return { ...current, revokedAt: current.revokedAt ?? this.context.runtime.nowMs() };
@@ -113,13 +119,16 @@ export class Keys {
   }
 
   /** In order of id. */
-  async list(limit: number, after?: string): Promise<{ keys: KeyDescription[]; next?: string }> {
+  async list(limit: number, after?: string): Promise<{ keys: KeyDescription[]; damaged?: string[]; next?: string }> {
     const keys: KeyDescription[] = [];
-    for await (const { read } of this.stored.list({ after })) {
-      if (keys.length === limit) return { keys, next: keys.at(-1)?.id };
-      keys.push(describe(read().value));
+    const damaged: string[] = [];
+    for await (const { name, read } of this.stored.list({ after })) {
+      if (keys.length === limit) return { keys, damaged: unlessEmpty(damaged), next: keys.at(-1)?.id };
+      const stored = unlessDamaged(read);
+      if (stored) keys.push(describe(stored.value));
+      else damaged.push(name);
     }
-    return { keys };
+    return { keys, damaged: unlessEmpty(damaged) };
   }
 
   /** Hands the reading of each key to `noting`. */

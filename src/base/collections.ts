@@ -80,3 +80,8 @@ export function distinctBy<Element>(elements: Iterable<Element>, keyOf: (element
   const seen = new Set<unknown>();
   return [...elements].filter((element) => seen.size < seen.add(keyOf(element)).size);
 }
+
+/** For a field that is left out of an answer while it has nothing to say. */
+export function unlessEmpty<Element>(elements: Element[]): Element[] | undefined {
+  return elements.length > 0 ? elements : undefined;
+}

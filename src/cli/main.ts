@@ -18,6 +18,7 @@ import { addVerify } from "./commands/verify.ts";
 import { EXIT, exitCodeOf } from "./exit.ts";
 import { readSwitchVariables } from "./flags.ts";
 import { complain, exitWhenPipeCloses } from "./output.ts";
+import { addRepair } from "./commands/repair.ts";
 
 const program = new Command("bucketlog")
   .description(packageJson.description)
@@ -48,6 +49,7 @@ addCluster(program);
 addMaintain(program);
 addUpgrade(program);
 addVerify(program);
+addRepair(program);
 addDump(program);
 
 exitWhenPipeCloses();

@@ -1,5 +1,5 @@
 import { systemCodeOf } from "../base/errors.ts";
-import { escapeControls } from "../base/text.ts";
+import { escapeControls, quote } from "../base/text.ts";
 import { EXIT } from "./exit.ts";
 
 const PROGRESS_INTERVAL_MS = 200;
@@ -100,4 +100,9 @@ export async function withProgress<Result>(
 function clearProgress(): void {
   if (progressShown) process.stderr.write(CLEAR_LINE);
   progressShown = false;
+}
+
+/** For a listing. */
+export function onDamaged(name: string): void {
+  complain(`${quote(name)} is damaged, and is left out. Restore it from a backup, or delete it.`);
 }

@@ -44,6 +44,11 @@ export interface QueueDefinition extends Partial<QueueSettings>, Abortable {
   from?: "earliest" | "latest";
 }
 
+export interface ListOptions extends Abortable {
+  /** Called with each name that is left out because what is stored of it is damaged. */
+  onDamaged?: (name: string) => void;
+}
+
 /** Topics, groups, queues, keys and the cluster. A change that is not safe to repeat throws `outcome_unknown` if it gets no answer. */
 export class Admin {
   /** @internal */
@@ -58,8 +63,8 @@ export class Admin {
     });
   }
 
-  listTopics({ signal }: Abortable = {}): Promise<TopicSummary[]> {
-    return this.listAll("topics", signal);
+  listTopics(options: ListOptions = {}): Promise<TopicSummary[]> {
+    return this.listAll("topics", options);
   }
 
   describeTopic(name: string, { sizes, signal }: Abortable & { sizes?: boolean } = {}): Promise<TopicDescription> {
@@ -106,8 +111,8 @@ export class Admin {
     return this.transport.send({ method: "DELETE", path, query: { before }, idempotent: before !== "latest", signal });
   }
 
-  listGroups({ signal }: Abortable = {}): Promise<GroupSummary[]> {
-    return this.listAll("groups", signal);
+  listGroups(options: ListOptions = {}): Promise<GroupSummary[]> {
+    return this.listAll("groups", options);
   }
 
   describeGroup(name: string, { signal }: Abortable = {}): Promise<GroupDescription> {
@@ -151,8 +156,8 @@ export class Admin {
     });
   }
 
-  listQueues({ signal }: Abortable = {}): Promise<QueueDescription[]> {
-    return this.listAll("queues", signal);
+  listQueues(options: ListOptions = {}): Promise<QueueDescription[]> {
+    return this.listAll("queues", options);
   }
 
   describeQueue(name: string, { signal }: Abortable = {}): Promise<QueueDescription> {
@@ -181,8 +186,8 @@ export class Admin {
     });
   }
 
-  listKeys({ signal }: Abortable = {}): Promise<KeyDescription[]> {
-    return this.listAll("keys", signal);
+  listKeys(options: ListOptions = {}): Promise<KeyDescription[]> {
+    return this.listAll("keys", options);
   }
 
   revokeKey(id: string, { signal }: Abortable = {}): Promise<KeyDescription> {
@@ -204,12 +209,16 @@ export class Admin {
     });
   }
 
-  private async listAll<Name extends string, Summary>(name: Name, signal: AbortSignal | undefined): Promise<Summary[]> {
+  private async listAll<Name extends string, Summary>(
+    name: Name,
+    { signal, onDamaged }: ListOptions,
+  ): Promise<Summary[]> {
     const all: Summary[] = [];
     let after: string | undefined;
     do {
       const call = { method: "GET", path: `/v1/${name}`, query: { after }, signal } as const;
-      const page = await this.transport.send<Record<Name, Summary[]> & { next?: string }>(call);
+      const page = await this.transport.send<Record<Name, Summary[]> & { damaged?: string[]; next?: string }>(call);
+      for (const damaged of page.damaged ?? []) onDamaged?.(damaged);
       all.push(...page[name]);
       after = page.next;
     } while (after !== undefined);

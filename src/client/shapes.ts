@@ -46,6 +46,8 @@ export interface ClusterDescription {
     startedAt: number;
     renewedAt: number;
   }[];
+  /** The highest format level in use. A server that knows only level 1 does not say. */
+  formatLevel?: number;
   leases: { id: string; role: "server" | "maintenance"; startedAt: number; expiresAt: number }[];
   config: Record<string, string>;
   overridden: string[];

@@ -60,7 +60,7 @@ export class GroupAdmin {
     limit: number,
     after?: string,
     sight = SEES_ALL,
-  ): Promise<{ groups: GroupSummary[]; damaged: string[]; next?: string }> {
+  ): Promise<{ groups: GroupSummary[]; damaged?: string[]; next?: string }> {
     const { directory } = this.services;
     const { found, ...rest } = await directory.page({
       limit,

@@ -82,3 +82,10 @@ export const pageQuery = (plural: string, max: number) =>
     after: z.string().min(1).max(255).optional(),
     limit: numeral(`The most ${plural} to return.`, 1, max).optional(),
   });
+
+export const damagedNames = z
+  .array(z.string())
+  .optional()
+  .openapi({
+    description: "Those of this page that are left out because they are damaged. They can still be deleted.",
+  });

@@ -1,4 +1,5 @@
 import { mapLimited } from "../base/async.ts";
+import { unlessEmpty } from "../base/collections.ts";
 import { salvageId } from "../base/envelope.ts";
 import { BucketlogError, hasCode, orIf, unlessDamaged } from "../base/errors.ts";
 import { recentMap } from "../base/recent-map.ts";
@@ -116,7 +117,7 @@ export abstract class Directory<Entry extends DirectoryEntry, Named extends Open
   }
 
   /** A page in order of escaped names, and the names in it that are damaged. */
-  async page<Summary>(listing: Listing<Summary>): Promise<{ found: Summary[]; damaged: string[]; next?: string }> {
+  async page<Summary>(listing: Listing<Summary>): Promise<{ found: Summary[]; damaged?: string[]; next?: string }> {
     const { limit, after, isVisible, needsCounts, summarise } = listing;
     const { due: index, runtime } = this.context;
     // The index is read first, since a summary is stored before its journal leaves the index.
@@ -143,7 +144,7 @@ export abstract class Directory<Entry extends DirectoryEntry, Named extends Open
       this.context.observer.warn(`The ${this.kind} ${quote(name)} is damaged, and is left out of a listing.`);
       return void damaged.push(name);
     });
-    return { found: found.filter((summary) => summary !== undefined), damaged: damaged.sort(), next };
+    return { found: found.filter((summary) => summary !== undefined), damaged: unlessEmpty(damaged.sort()), next };
   }
 
   /** In order of escaped names. Reading one throws if it is damaged, and leaves the rest readable. */

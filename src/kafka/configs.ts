@@ -23,7 +23,7 @@ export interface ConfigTarget {
 }
 
 export async function configTarget(
-  { bucketlog, grants }: Call,
+  { bucketlog, grants, arrivalMs }: Call,
   type: number,
   name: string,
   access: "read" | "admin",
@@ -36,7 +36,7 @@ export async function configTarget(
       given: topic.config,
       entries: topicConfigs(topic),
       change: (config, validateOnly) =>
-        validateOnly ? topics.draft({ name, config }) : topics.change(name, { config }),
+        validateOnly ? topics.draft({ name, config }) : topics.change(name, { config }, { arrivalMs }),
     };
   }
   if (type !== RESOURCE.broker) throw new KafkaError("INVALID_REQUEST", "Only topics and brokers have settings here.");
@@ -46,7 +46,9 @@ export async function configTarget(
     given: defaults.given,
     entries: clusterConfigs(defaults).filter(({ source }) => name !== "" || source === SOURCE.cluster),
     change: (config, validateOnly) =>
-      validateOnly ? Promise.resolve(catalogue.defaults.check(config)) : catalogue.changeDefaults(config),
+      validateOnly
+        ? Promise.resolve(catalogue.defaults.check(config))
+        : catalogue.changeDefaults(config, { arrivalMs }),
   };
 }
 

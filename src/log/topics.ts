@@ -1,7 +1,9 @@
 import { mapLimited } from "../base/async.ts";
+import { unlessEmpty } from "../base/collections.ts";
 import { salvageId } from "../base/envelope.ts";
 import { BucketlogError, hasCode, invalid, messageOf, orIf, unlessDamaged } from "../base/errors.ts";
 import { quote } from "../base/text.ts";
+import { refuseIfHeldTooLong, type Arrival, refuseIfOvertaken } from "../journal/late.ts";
 import type { Context } from "../storage/context.ts";
 import { type Catalogue, withSettings } from "../topics/catalogue.ts";
 import { changeConfig, type ConfigChanges, parseSettings } from "../topics/settings.ts";
@@ -74,10 +76,13 @@ export class Topics {
     return withSettings(entry, defaults);
   }
 
-  async create(request: NewTopic): Promise<Topic> {
-    const { settings, defaults, ...entry } = await this.draft(request);
+  async create(wanted: NewTopic, request = this.arrivingNow()): Promise<Topic> {
+    const { settings, defaults, ...entry } = await this.draft(wanted);
     for (let turnover = 0; turnover < MAX_TOPIC_TURNOVERS; turnover++) {
-      const stored = await this.catalogue.update(entry.name, (current) => current ?? entry);
+      const stored = await this.catalogue.update(entry.name, (current) => {
+        if (!current) refuseIfHeldTooLong(this.context.runtime, request);
+        return current ?? entry;
+      });
       if (stored.id === entry.id) {
         await this.finish(stored).catch(asBegun);
         return { ...entry, settings, defaults, status: "active" };
@@ -158,14 +163,14 @@ export class Topics {
     limit: number,
     after?: string,
     isVisible: (name: string) => boolean = () => true,
-  ): Promise<{ topics: Topic[]; damaged: string[]; more: boolean }> {
+  ): Promise<{ topics: Topic[]; damaged?: string[]; more: boolean }> {
     const topics: Topic[] = [];
     const damaged: string[] = [];
     for await (const { name, read } of this.catalogue.list(after)) {
       if (!isVisible(name)) continue;
       const topic = unlessDamaged(read);
       if (topic && topic.status !== "active") continue;
-      if (topics.length === limit) return { topics, damaged, more: true };
+      if (topics.length === limit) return { topics, damaged: unlessEmpty(damaged), more: true };
       if (topic) {
         topics.push(topic);
         continue;
@@ -173,11 +178,13 @@ export class Topics {
       this.context.observer.warn(`The topic ${quote(name)} is damaged, and is left out of a listing.`);
       damaged.push(name);
     }
-    return { topics, damaged, more: false };
+    return { topics, damaged: unlessEmpty(damaged), more: false };
   }
 
-  async change(name: string, { partitions, config = {} }: TopicChanges): Promise<Topic> {
+  async change(name: string, { partitions, config = {} }: TopicChanges, request = this.arrivingNow()): Promise<Topic> {
     const topic = await this.require(name);
+    this.refuseIfLate(request, topic.createdAtMs);
+    const hasSettings = Object.keys(config).length > 0;
     changeConfig(topic.config, config);
     if (partitions !== undefined && partitions < topic.partitionCount) {
       throw invalid("partitions", `${describePartitions(topic)}. Partitions can be added, but not removed.`);
@@ -185,11 +192,13 @@ export class Topics {
     if (partitions !== undefined && partitions > topic.partitionCount) {
       await this.tellLanes(topic, { kind: "open", partitionCount: partitions });
     }
-    if (Object.keys(config).length > 0) await this.scheduleLanes(topic);
+    if (hasSettings) await this.scheduleLanes(topic);
     const changed = await this.catalogue.update(name, (current) => {
       if (current?.id !== topic.id || current.status !== "active") throw topicNotFound(name);
       const partitionCount = Math.max(current.partitionCount, partitions ?? 0);
-      const next = { ...current, partitionCount, config: changeConfig(current.config, config) };
+      if (hasSettings) this.refuseIfLate(request, current.configuredAtMs);
+      const configuredAtMs = hasSettings ? request.arrivalMs : current.configuredAtMs;
+      const next = { ...current, partitionCount, config: changeConfig(current.config, config), configuredAtMs };
       return JSON.stringify(next) === JSON.stringify(current) ? current : next;
     });
     await this.catalogue.markChanged();
@@ -197,11 +206,17 @@ export class Topics {
   }
 
   /** Makes `before` the partition's first offset, unless that is higher already, and returns the first offset. */
-  deleteRecords(name: string, partition: number, before: number | "latest"): Promise<number> {
+  deleteRecords(
+    name: string,
+    partition: number,
+    before: number | "latest",
+    request = this.arrivingNow(),
+  ): Promise<number> {
     return this.using(name, partition, async (topic) => {
       const lane = this.lanes.of(topic, partition);
       await lane.catchUp();
       const log = openPartition(lane, partition);
+      this.refuseIfLate(request, topic.createdAtMs);
       const offset = before === "latest" ? log.endOffset : before;
       if (offset > log.startOffset) {
         checkInRange(log, partition, offset);
@@ -211,8 +226,9 @@ export class Topics {
     });
   }
 
-  async delete(name: string): Promise<void> {
+  async delete(name: string, request = this.arrivingNow()): Promise<void> {
     const topic = await this.require(name).catch(orIf("data_damaged", undefined));
+    this.refuseIfLate(request, topic?.createdAtMs);
     await this.catalogue.noteDeletedProducers(await newProducerId(this.context.metadata));
     if (!topic) return this.deleteDamaged(name);
     await this.scheduleLanes(topic);
@@ -252,6 +268,16 @@ export class Topics {
       const code = error.code === "outcome_unknown" ? "storage_unavailable" : error.code;
       throw new BucketlogError(code, detail, { cause: error, retriable: error.retriable });
     }
+  }
+
+  private arrivingNow(): Arrival {
+    return { arrivalMs: this.context.runtime.nowMs() };
+  }
+
+  /** `changedAtMs` is when what the request would change was last made or changed. */
+  private refuseIfLate(request: Arrival, changedAtMs = 0): void {
+    refuseIfHeldTooLong(this.context.runtime, request);
+    refuseIfOvertaken(this.context.runtime, request, [{ arrivalMs: changedAtMs }]);
   }
 
   /** Its lanes are closed too, if its id can still be made out. Otherwise `verify` names what they leave. */

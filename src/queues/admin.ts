@@ -102,7 +102,7 @@ export class QueueAdmin {
     limit: number,
     after?: string,
     isVisible: (name: string) => boolean = () => true,
-  ): Promise<{ queues: QueueDescription[]; damaged: string[]; next?: string }> {
+  ): Promise<{ queues: QueueDescription[]; damaged?: string[]; next?: string }> {
     const { directory } = this;
     const { found, ...rest } = await this.withEffort(SHARE_FOR_COUNTS, (isOver) =>
       directory.page({

@@ -18,6 +18,8 @@ export interface ClusterItem {
   /** When the cluster left level 1. It is 0 for a cluster that never was at that level, or still is. */
   leftLevel1AtMs: number;
   config: Record<string, string>;
+  /** When the request that last changed `config` arrived. One that arrived earlier is refused. */
+  configuredAtMs?: number;
 }
 
 /** A cluster without the item is at level 1. */
@@ -71,9 +73,13 @@ export class ClusterFormat {
     return this.note(stored ?? FIRST_CLUSTER_ITEM);
   }
 
-  /** Replaces a damaged item by one with no defaults. The old level cannot be known, so it takes the newest. */
+  /**
+   * Replaces a damaged item. The old level cannot be known, so it takes the newest. Nor can the old retention, so it sets
+   * none: the built-in seven days could delete records that the cluster was meant to keep.
+   */
   resetIfDamaged(): Promise<boolean> {
-    const item = { level: NEWEST_LEVEL, leftLevel1AtMs: this.context.runtime.nowMs(), config: {} };
+    const config = { "log.retention.ms": "-1" };
+    const item = { level: NEWEST_LEVEL, leftLevel1AtMs: this.context.runtime.nowMs(), config };
     return this.stored.replaceIfDamaged(ITEM_NAME, () => item);
   }
 

@@ -8,6 +8,7 @@ import { ClusterDefaults, type Defaults } from "./cluster-defaults.ts";
 import { type ConfigChanges, parseSettings } from "./settings.ts";
 import type { Topic, TopicEntry } from "./topic.ts";
 import { messageOf } from "../base/errors.ts";
+import type { Arrival } from "../journal/late.ts";
 
 const MAX_CACHED_TOPICS = 10_000;
 const CHANGE_MARKER = "catalogue";
@@ -71,8 +72,13 @@ export class Catalogue {
     }
   }
 
-  changeDefaults(changes: ConfigChanges): Promise<Defaults> {
-    return this.defaults.change(changes).finally(() => (this.cached.clear(), this.markChanged()));
+  async changeDefaults(
+    changes: ConfigChanges,
+    request: Arrival = { arrivalMs: this.context.runtime.nowMs() },
+  ): Promise<Defaults> {
+    const defaults = await this.defaults.change(changes, request).finally(() => this.cached.clear());
+    await this.markChanged();
+    return defaults;
   }
 
   /** Differs after a topic or the defaults have changed. It is a hint: a crash, or a level 1 process, leaves it as it was. */

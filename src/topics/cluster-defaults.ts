@@ -1,5 +1,6 @@
 import { required } from "../base/errors.ts";
 import { HOUR_MS, MINUTE_MS } from "../base/sizes.ts";
+import { type Arrival, refuseIfHeldTooLong, refuseIfOvertaken } from "../journal/late.ts";
 import type { ClusterItem } from "../storage/cluster-format.ts";
 import type { Context } from "../storage/context.ts";
 import { limit, type SettingType, wholeNumber } from "./setting-types.ts";
@@ -64,10 +65,14 @@ export class ClusterDefaults {
     return changeConfig({}, changes, TYPES);
   }
 
-  async change(changes: ConfigChanges): Promise<Defaults> {
+  async change(changes: ConfigChanges, request: Arrival): Promise<Defaults> {
     const stored = await this.context.format.update((current) => {
       const config = changeConfig(current.config, changes, TYPES);
-      return JSON.stringify(config) === JSON.stringify(current.config) ? current : { ...current, config };
+      refuseIfHeldTooLong(this.context.runtime, request);
+      refuseIfOvertaken(this.context.runtime, request, [{ arrivalMs: current.configuredAtMs ?? 0 }]);
+      // At level 1 the item has room for the settings alone.
+      const next = { ...current, config, ...(current.level > 1 && { configuredAtMs: request.arrivalMs }) };
+      return JSON.stringify(next) === JSON.stringify(current) ? current : next;
     });
     return interpret(stored);
   }

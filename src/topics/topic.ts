@@ -22,6 +22,8 @@ export interface TopicEntry {
   /** Only the settings that were given. */
   config: Config;
   createdAtMs: number;
+  /** When the request that last changed `config` arrived. One that arrived earlier is refused. */
+  configuredAtMs?: number | undefined;
   /** Producers up to this id may have written to an earlier topic of this name, and so may begin at any sequence. */
   producersThrough?: number;
 }

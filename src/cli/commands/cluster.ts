@@ -27,5 +27,11 @@ async function alter(flags: ClientFlags & ConfigFlags): Promise<void> {
 function show(cluster: ClusterDescription, flags: ClientFlags): Promise<void> {
   if (flags.json) return printJson(cluster);
   const servers = cluster.servers.map(({ id, name, startedAt }) => [id, name, new Date(startedAt).toISOString()]);
-  return printLines([...tableLines([["SERVER", "NAME", "STARTED"], ...servers]), "", ...settingLines(cluster)]);
+  return printLines([
+    ...tableLines([["SERVER", "NAME", "STARTED"], ...servers]),
+    "",
+    `Format level ${cluster.formatLevel ?? 1}`,
+    "",
+    ...settingLines(cluster),
+  ]);
 }

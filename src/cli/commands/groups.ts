@@ -3,7 +3,7 @@ import type { OffsetReset } from "../../client/admin.ts";
 import type { MemberDescription } from "../../client/shapes.ts";
 import { CommandFailed, EXIT } from "../exit.ts";
 import { adminOf, type ClientFlags, flag, type From, place, repeated, wholeNumber, withClientFlags } from "../flags.ts";
-import { counted, printJson, printLines, tableLines } from "../output.ts";
+import { counted, onDamaged, printJson, printLines, tableLines } from "../output.ts";
 
 interface ResetFlags extends ClientFlags {
   topic?: string[];
@@ -42,7 +42,7 @@ export function addGroups(program: Command): void {
 }
 
 async function list(flags: ClientFlags): Promise<void> {
-  const groups = await adminOf(flags).listGroups();
+  const groups = await adminOf(flags).listGroups({ onDamaged });
   if (flags.json) return printJson({ groups });
   const rows = groups.map(({ name, state, memberCount, topics }) => [name, state, memberCount, topics.join()]);
   return printLines(tableLines([["GROUP", "STATE", "MEMBERS", "TOPICS"], ...rows]));

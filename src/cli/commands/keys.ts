@@ -3,7 +3,7 @@ import { type Access, CLUSTER_ADMIN, type Permission, type Resource } from "../.
 import type { Admin } from "../../client/admin.ts";
 import { CommandFailed, EXIT } from "../exit.ts";
 import { adminOf, type ClientFlags, flag, repeated, withClientFlags } from "../flags.ts";
-import { printJson, printLines, tableLines, tell } from "../output.ts";
+import { onDamaged, printJson, printLines, tableLines, tell } from "../output.ts";
 import { type StorageFlags, usingStorage, withStorageFlags } from "../storage-flags.ts";
 
 type KeyFlags = ClientFlags & StorageFlags & { hasUrl: boolean };
@@ -49,14 +49,18 @@ function usingKeys<Result>(flags: KeyFlags, use: (admin: KeyAdmin) => Promise<Re
   return usingStorage(flags, ({ keys }) =>
     use({
       createKey: (name, { permissions }) => keys.create({ name, permissions }),
-      listKeys: async () => (await keys.list(Infinity)).keys,
+      async listKeys({ onDamaged } = {}) {
+        const listed = await keys.list(Infinity);
+        for (const id of listed.damaged ?? []) onDamaged?.(id);
+        return listed.keys;
+      },
       revokeKey: (id) => keys.revoke(id),
     }),
   );
 }
 
 async function list(flags: KeyFlags): Promise<void> {
-  const keys = await usingKeys(flags, (admin) => admin.listKeys());
+  const keys = await usingKeys(flags, (admin) => admin.listKeys({ onDamaged }));
   if (flags.json) return printJson({ keys });
   const rows = keys.map(({ id, name, createdAt, revokedAt, permissions }) => [
     id,

@@ -8,6 +8,7 @@ import {
   carryOnWithoutOutput,
   complain,
   counted,
+  onDamaged,
   outputFailure,
   printJson,
   printLines,
@@ -84,7 +85,7 @@ async function alter(name: string, flags: SettingFlags): Promise<void> {
 }
 
 async function list(flags: ClientFlags): Promise<void> {
-  const queues = await adminOf(flags).listQueues();
+  const queues = await adminOf(flags).listQueues({ onDamaged });
   if (flags.json) return printJson({ queues });
   const rows = queues.map(({ name, topic, counts }) => [
     name,

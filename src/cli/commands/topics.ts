@@ -3,7 +3,7 @@ import type { TopicDescription } from "../../client/shapes.ts";
 import { changesOf, configFlag, type ConfigFlags, resetFlag, settingLines } from "../config-flags.ts";
 import { CommandFailed, EXIT } from "../exit.ts";
 import { adminOf, type ClientFlags, flag, wholeNumber, withClientFlags } from "../flags.ts";
-import { counted, printJson, printLines, tableLines } from "../output.ts";
+import { counted, onDamaged, printJson, printLines, tableLines } from "../output.ts";
 
 interface TopicFlags extends ClientFlags, ConfigFlags {
   partitions?: number;
@@ -41,7 +41,7 @@ export function addTopics(program: Command): void {
 }
 
 async function list(flags: ClientFlags): Promise<void> {
-  const topics = await adminOf(flags).listTopics();
+  const topics = await adminOf(flags).listTopics({ onDamaged });
   if (flags.json) return printJson({ topics });
   const rows = topics.map(({ name, partitionCount, createdAt }) => [
     name,

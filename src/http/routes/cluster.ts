@@ -26,6 +26,7 @@ const cluster = z
       .record(z.string(), z.string())
       .openapi({ description: "The defaults for all topics, as they take effect." }),
     overridden: z.array(z.string()).openapi({ description: "Those that were given." }),
+    formatLevel: z.int().openapi({ description: "The highest format level in use. bucketlog upgrade raises it." }),
   })
   .openapi("Cluster");
 
@@ -51,7 +52,13 @@ export function clusterRoutes(api: Api): void {
       startedAt: startedAtMs,
       expiresAt: renewedAtMs + lengthMs,
     }));
-    return { servers, leases: held, config: effective, overridden: Object.keys(given).sort() };
+    return {
+      servers,
+      leases: held,
+      config: effective,
+      overridden: Object.keys(given).sort(),
+      formatLevel: api.bucketlog.context.format.level,
+    };
   }
 
   api.route(
@@ -76,6 +83,7 @@ export function clusterRoutes(api: Api): void {
       body: z.strictObject({ config: configChanges }),
       responses,
     },
-    async ({ body, context }) => context.json(await describe(await catalogue.changeDefaults(toChanges(body.config)))),
+    async ({ body, arrivalMs, context }) =>
+      context.json(await describe(await catalogue.changeDefaults(toChanges(body.config), { arrivalMs }))),
   );
 }

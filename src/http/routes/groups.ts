@@ -5,7 +5,7 @@ import { MAX_GROUP_PARTITIONS } from "../../groups/commands.ts";
 import { MAX_TIMESTAMP } from "../../records/record.ts";
 import type { Api } from "../api.ts";
 import { MAX_GROUPS_PER_PAGE } from "../limits.ts";
-import { groupParams, pageQuery, topicList, topicPartition } from "../schemas.ts";
+import { damagedNames, groupParams, pageQuery, topicList, topicPartition } from "../schemas.ts";
 import { NEEDS } from "../../auth/rules.ts";
 
 const groupSummary = z
@@ -79,7 +79,7 @@ export function groupRoutes(api: Api): void {
       responses: {
         200: {
           description: "A page of groups. If there are more, pass next as after.",
-          schema: z.object({ groups: z.array(groupSummary), next: z.string().optional() }),
+          schema: z.object({ groups: z.array(groupSummary), damaged: damagedNames, next: z.string().optional() }),
         },
       },
     },

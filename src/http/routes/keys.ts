@@ -3,7 +3,7 @@ import { ACCESSES, MAX_PERMISSIONS, RESOURCES } from "../../auth/permissions.ts"
 
 import type { Api } from "../api.ts";
 import { MAX_KEYS_PER_PAGE } from "../limits.ts";
-import { numeral } from "../schemas.ts";
+import { damagedNames, numeral } from "../schemas.ts";
 
 const permission = z
   .strictObject({
@@ -75,7 +75,7 @@ export function keyRoutes(api: Api): void {
       responses: {
         200: {
           description: "A page of keys, revoked ones too. If there are more, pass next as after.",
-          schema: z.object({ keys: z.array(keyDescription), next: z.string().optional() }),
+          schema: z.object({ keys: z.array(keyDescription), damaged: damagedNames, next: z.string().optional() }),
         },
       },
     },

@@ -3,7 +3,7 @@ import { DAY_MS } from "../../base/sizes.ts";
 import { QUEUE_DEFAULTS } from "../../queues/admin.ts";
 import type { Api } from "../api.ts";
 import { MAX_QUEUES_PER_PAGE } from "../limits.ts";
-import { pageQuery, queueParams, topicName, visibilityTimeout } from "../schemas.ts";
+import { damagedNames, pageQuery, queueParams, topicName, visibilityTimeout } from "../schemas.ts";
 import { NEEDS } from "../../auth/rules.ts";
 
 const MAX_ATTEMPTS = 1000;
@@ -72,7 +72,7 @@ export function queueRoutes(api: Api): void {
       responses: {
         200: {
           description: "A page of queues. If there are more, pass next as after.",
-          schema: z.object({ queues: z.array(queueDescription), next: z.string().optional() }),
+          schema: z.object({ queues: z.array(queueDescription), damaged: damagedNames, next: z.string().optional() }),
         },
       },
     },

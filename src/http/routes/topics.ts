@@ -5,7 +5,15 @@ import { isInert, withDefaults } from "../../topics/settings.ts";
 import { MAX_LANES, MAX_PARTITIONS, type Topic } from "../../topics/topic.ts";
 import type { Api } from "../api.ts";
 import { MAX_TOPICS_PER_PAGE } from "../limits.ts";
-import { configChanges, numeral, partitionParams, toChanges, topicName, topicParams } from "../schemas.ts";
+import {
+  configChanges,
+  damagedNames,
+  numeral,
+  partitionParams,
+  toChanges,
+  topicName,
+  topicParams,
+} from "../schemas.ts";
 
 const partitionCount = z.int().min(1).max(MAX_PARTITIONS);
 
@@ -97,9 +105,9 @@ export function topicRoutes(api: Api): void {
       }),
       responses: { 201: described },
     },
-    async ({ body, grants, context }) => {
+    async ({ body, grants, arrivalMs, context }) => {
       grants.require("admin", "topic", body.name);
-      const topic = await topics.create({ ...body, config: toChanges(body.config) });
+      const topic = await topics.create({ ...body, config: toChanges(body.config) }, { arrivalMs });
       const partitions = upTo(topic.partitionCount).map(() => ({
         earliest: 0,
         latest: 0,
@@ -127,7 +135,7 @@ export function topicRoutes(api: Api): void {
       responses: {
         200: {
           description: "A page of topics. If there are more, pass next as after.",
-          schema: z.object({ topics: z.array(topicSummary), next: z.string().optional() }),
+          schema: z.object({ topics: z.array(topicSummary), damaged: damagedNames, next: z.string().optional() }),
         },
       },
     },
@@ -137,6 +145,7 @@ export function topicRoutes(api: Api): void {
       );
       return context.json({
         topics: page.topics.map(summarise),
+        damaged: page.damaged,
         next: page.more ? page.topics.at(-1)?.name : undefined,
       });
     },
@@ -169,8 +178,8 @@ export function topicRoutes(api: Api): void {
       body: z.strictObject({ partitions: partitionCount.optional(), config: configChanges.optional() }),
       responses: { 200: described },
     },
-    async ({ params, body, context }) => {
-      await topics.change(params.topic, { partitions: body.partitions, config: toChanges(body.config) });
+    async ({ params, body, arrivalMs, context }) => {
+      await topics.change(params.topic, { partitions: body.partitions, config: toChanges(body.config) }, { arrivalMs });
       return context.json(await describeLive(params.topic));
     },
   );
@@ -184,8 +193,8 @@ export function topicRoutes(api: Api): void {
       summary: "Delete a topic and its records",
       responses: { 204: { description: "The topic is gone, and its name is free." } },
     },
-    async ({ params, context }) => {
-      await topics.delete(params.topic);
+    async ({ params, arrivalMs, context }) => {
+      await topics.delete(params.topic, { arrivalMs });
       return context.body(null, 204);
     },
   );
@@ -206,9 +215,11 @@ export function topicRoutes(api: Api): void {
       }),
       responses: { 200: { description: "The partition's first offset.", schema: z.object({ earliest: z.int() }) } },
     },
-    async ({ params, query, context }) => {
+    async ({ params, query, arrivalMs, context }) => {
       const before = query.before === "latest" ? "latest" : Number(query.before);
-      return context.json({ earliest: await topics.deleteRecords(params.topic, params.partition, before) });
+      return context.json({
+        earliest: await topics.deleteRecords(params.topic, params.partition, before, { arrivalMs }),
+      });
     },
   );
 }

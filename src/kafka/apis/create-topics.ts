@@ -83,7 +83,7 @@ export const createTopics = defineApi(
         const config = Object.fromEntries(configs.map((one) => [one.name, one.value]));
         const wanted = { name, partitions, replicationFactor: Math.max(1, replicationFactor), config };
         if (validateOnly && (await topics.find(name))) throw topicExists(name);
-        const topic = await (validateOnly ? topics.draft(wanted) : topics.create(wanted));
+        const topic = await (validateOnly ? topics.draft(wanted) : topics.create(wanted, call));
         return {
           id: topic.id,
           partitionCount: topic.partitionCount,
@@ -121,7 +121,7 @@ export const createPartitions = defineApi(
         if (count <= partitionCount)
           throw invalid("partitions", `the topic has ${partitionCount} already. Ask for more.`);
         checkCount(count);
-        if (!validateOnly) await topics.change(name, { partitions: count });
+        if (!validateOnly) await topics.change(name, { partitions: count }, call);
       },
       FOR_ADMIN,
     ),

@@ -24,7 +24,7 @@ export const deleteTopics = defineApi(
       (name) => ({ name }),
       async (name): Promise<undefined> => {
         call.grants.require("admin", "topic", name);
-        await call.bucketlog.topics.delete(name);
+        await call.bucketlog.topics.delete(name, call);
       },
       FOR_ADMIN,
     ),
@@ -61,6 +61,7 @@ export const deleteRecords = defineApi(
             name,
             partition,
             offset === LATEST ? "latest" : offset,
+            call,
           ),
         };
       },
