@@ -22,6 +22,11 @@ export const SCENARIOS = {
     targets: [[/compacting, p99/, atMost(100)]],
   },
   soak: { from: ["machine/growth.js", "soak"], options: ["minutes"], runs: 1, targets: [[/ratio/, atMost(1.1)]] },
+  "answer-memory": {
+    from: ["machine/answer-memory.js", "answerMemory"],
+    options: ["clients", "polls", "recordBytes"],
+    targets: [[/refused/, atMost(0)]],
+  },
   trickle: {
     from: ["model/functions.js", "trickle"],
     options: ["minutes", "perSecond"],

@@ -4,7 +4,7 @@ import { MIB, SECOND_MS } from "../base/sizes.ts";
 import { quote } from "../base/text.ts";
 import { Admin } from "../client/admin.ts";
 import { BucketlogClientError } from "../client/errors.ts";
-import { partitionPath } from "../client/paths.ts";
+import { checkSameTopic, fetchOnce } from "../client/fetch.ts";
 import type { FetchAnswer, PartitionDescription, WireRecord } from "../client/shapes.ts";
 import type { Transport } from "../client/transport.ts";
 import { pause } from "../client/waiting.ts";
@@ -69,9 +69,7 @@ export class TopicFollower {
   private async describe(): Promise<void> {
     const { topic: name, partition } = this.options;
     const topic = await new Admin(this.transport).describeTopic(name);
-    if ((this.topicId ??= topic.id) !== topic.id) {
-      throw new CommandFailed(`Topic ${quote(name)} was deleted and created again while it was being read.`);
-    }
+    checkSameTopic(name, (this.topicId ??= topic.id), topic.id);
     this.ranges = topic.partitions.filter((range) => partition === undefined || range.partition === partition);
     if (this.ranges.length === 0) {
       throw new CommandFailed(
@@ -117,11 +115,9 @@ export class TopicFollower {
 
   private fetch(partition: number, limits: Record<string, number>): Promise<FetchAnswer> {
     const query = { offset: this.positions.get(partition) ?? "earliest", ...limits };
-    return this.transport.send({
-      method: "GET",
-      path: `${partitionPath(this.options.topic, partition)}/records`,
-      query,
-      waitMs: limits.waitMs,
+    return fetchOnce(this.transport, this.options.topic, partition, {
+      ...query,
+      topicId: this.topicId,
       signal: this.ended.signal,
     });
   }

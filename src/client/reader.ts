@@ -1,15 +1,17 @@
 import { decodeRecords, type ReadingOptions, type StoredRecord } from "./records.ts";
-import { partitionPath } from "./paths.ts";
+import { fetchOnce } from "./fetch.ts";
 import { type Abortable, type FetchAnswer, type Start, startOnWire } from "./shapes.ts";
 import type { Transport } from "./transport.ts";
 
 const WAIT_MS = 10_000;
 
 export interface ReaderOptions<Value = string, Key = string> extends ReadingOptions<Value, Key>, Abortable {
-  /** 0 by default. */
+  /** 0 by default. If it is left out and the topic has others, the reader warns on the console that it does not read them. */
   partition?: number;
   /** `earliest` by default. */
   from?: Start;
+  /** An earlier reader's `topicId`, when `from` is its `nextOffset`. Reading fails if another topic now has the name. */
+  topicId?: string;
   /** Stop at the end of the partition as it was at the start, rather than wait for more. */
   untilEnd?: boolean;
   /** Only records with this key, which is text. */
@@ -23,13 +25,18 @@ export interface ReaderOptions<Value = string, Key = string> extends ReadingOpti
 export class Reader<Value = string, Key = string> implements AsyncIterable<StoredRecord<Value, Key>> {
   /** Where to go on from: past each record or batch once the loop has come back for more. After `untilEnd`, it is the partition's end. */
   nextOffset: number | undefined;
+  /** Of the topic that `nextOffset` belongs to. If that is deleted, reading fails, even if a new one has its name. */
+  topicId: string | undefined;
+  private hasWarned = false;
 
   /** @internal */
   constructor(
     private readonly transport: Transport,
     private readonly topic: string,
     private readonly options: ReaderOptions<Value, Key>,
-  ) {}
+  ) {
+    this.topicId = options.topicId;
+  }
 
   async *[Symbol.asyncIterator](): AsyncGenerator<StoredRecord<Value, Key>, void> {
     for await (const records of this.batches()) {
@@ -49,6 +56,8 @@ export class Reader<Value = string, Key = string> implements AsyncIterable<Store
         if (!signal?.aborted) throw error;
       });
       if (!page) return;
+      this.topicId ??= page.topicId;
+      this.warnOfOtherPartitions(page);
       const last = (end ??= untilEnd ? page.highWatermark : Infinity);
       const { records, failure } = await decodeRecords(
         page.records.filter(({ offset }) => offset < last),
@@ -69,12 +78,16 @@ export class Reader<Value = string, Key = string> implements AsyncIterable<Store
     // A start that is not an offset is resolved without waiting, so that a retry does not resolve it to a later one.
     const waitMs = untilEnd || this.nextOffset === undefined ? 0 : WAIT_MS;
     const query = { ...(typeof start === "object" ? start : { offset: start }), key, maxRecords, maxBytes, waitMs };
-    return this.transport.send({
-      method: "GET",
-      path: `${partitionPath(this.topic, partition)}/records`,
-      query,
-      waitMs,
-      signal,
-    });
+    return fetchOnce(this.transport, this.topic, partition, { ...query, topicId: this.topicId, signal });
+  }
+
+  private warnOfOtherPartitions({ partitionCount = 1 }: FetchAnswer): void {
+    if (this.hasWarned || partitionCount === 1 || this.options.partition !== undefined) return;
+    this.hasWarned = true;
+    // eslint-disable-next-line no-console -- The client has no log of its own, and an error would stop programs that work.
+    console.warn(
+      `Bucketlog: topic "${this.topic}" has ${partitionCount} partitions, and this reader reads only partition 0. ` +
+        "Give each reader its partition, or use a consumer to read them all.",
+    );
   }
 }

@@ -80,6 +80,9 @@ export interface FetchAnswer {
   records: WireRecord[];
   nextOffset: number;
   highWatermark: number;
+  /** An older server gives neither of these. */
+  topicId?: string;
+  partitionCount?: number;
 }
 
 export interface PollAnswer {

@@ -12,6 +12,7 @@ import { listenOn } from "./listening.ts";
 import { problemResponse, toProblem } from "./problems.ts";
 import { ArrivalClock } from "../base/arrival-clock.ts";
 import { BudgetedResponse } from "./budgeted-response.ts";
+import { limitConnections } from "../base/connection-limit.ts";
 
 const MAX_CONNECTIONS = 10_000;
 /** For a request to arrive whole. It does not limit the answer. */
@@ -75,7 +76,7 @@ export async function listen(
       void handle(request, response);
     },
   );
-  server.maxConnections = MAX_CONNECTIONS;
+  limitConnections(server, MAX_CONNECTIONS, "HTTP", bucketlog.context);
   return {
     url: await listenOn(server, host, port, portOption).catch((error: unknown) => {
       clock?.stop();

@@ -4,6 +4,7 @@ import type { Bucketlog } from "../bucketlog.ts";
 import type { Brokers } from "./brokers.ts";
 import type { FrameReader, FrameWriter } from "./codec/bytes.ts";
 import { type Fields, type Read, struct, type Written } from "./codec/types.ts";
+import type { FetchPositions } from "./fetch-positions.ts";
 import type { Login } from "./sasl/login.ts";
 
 /** What a handler knows beside its request. */
@@ -15,6 +16,7 @@ export interface Call {
   clientHost: string;
   /** What handlers remember of the connection. */
   peer: { softwareName?: string; connectionId?: string };
+  positions: FetchPositions;
 
   bucketlog: Bucketlog;
   brokers: Brokers;

@@ -1,12 +1,17 @@
-import { coalesce } from "../base/async.ts";
+import { coalesce, lazily } from "../base/async.ts";
 import { isRecent } from "../base/runtime.ts";
 import { SECOND_MS } from "../base/sizes.ts";
 import type { Bucketlog } from "../bucketlog.ts";
-import type { KafkaAddress } from "../cluster/leases.ts";
+import { assignLanes } from "../cluster/assignment.ts";
+import type { KafkaAddress, Lease } from "../cluster/leases.ts";
+import { listLanes } from "../cluster/services.ts";
 import { murmur2 } from "../records/murmur2.ts";
 import { clusterIdOf } from "../storage/pairing.ts";
+import { type Topic, laneIdOf, laneIdsOf } from "../topics/topic.ts";
 
 const CACHE_MS = SECOND_MS;
+/** Deleting a topic can move other lanes, and nothing else shows that. */
+const ASSIGNMENT_CACHE_MS = 30 * SECOND_MS;
 
 export interface Broker extends KafkaAddress {
   nodeId: number;
@@ -17,13 +22,25 @@ export class Brokers {
   private view: BrokerView | undefined;
   private readAtMs = -Infinity;
   private id: string | undefined;
+  private assignment: { servers: string; leases: Map<string, Lease>; madeAtMs: number } | undefined;
 
   private readonly read = coalesce(async () => {
     const readAtMs = this.bucketlog.context.runtime.nowMs();
     const leases = await this.bucketlog.leases.live();
     const byLease = new Map(leases.flatMap(({ id, kafka }) => (kafka ? [[id, brokerAt(kafka)] as const] : [])));
     this.readAtMs = readAtMs;
-    return (this.view = new BrokerView(brokerAt(this.address), byLease));
+    return (this.view = new BrokerView(
+      brokerAt(this.address),
+      byLease,
+      leases.filter(({ role }) => role === "server"),
+    ));
+  });
+
+  /** As every server works it out for itself. It depends on all the lanes there are. */
+  private readonly assign = coalesce(async () => {
+    const [view, madeAtMs] = [await this.current(), this.bucketlog.context.runtime.nowMs()];
+    const lanes = await listLanes(this.bucketlog, () => undefined);
+    this.assignment = { servers: view.serverIds, leases: assignLanes([...lanes.keys()], view.servers), madeAtMs };
   });
 
   constructor(
@@ -34,7 +51,26 @@ export class Brokers {
   /** While the table cannot be read, clients are told what was last known. */
   async current(): Promise<BrokerView> {
     if (this.view && isRecent(this.bucketlog.context.runtime, this.readAtMs, CACHE_MS)) return this.view;
-    return this.read().catch(() => this.view ?? new BrokerView(brokerAt(this.address), new Map()));
+    return this.read().catch(() => this.view ?? new BrokerView(brokerAt(this.address), new Map(), []));
+  }
+
+  /**
+   * For one request, a function that gives the broker for each of a topic's lanes. No lane is read. The catalogue is
+   * listed at most once, and only if there are several servers and the assignment may have changed.
+   */
+  leaderFinder(view: BrokerView): (topic: Topic) => Promise<Map<string, Broker>> {
+    const reassign = lazily(() => this.assign().catch(() => undefined));
+    const isShared = view.servers.length > 1;
+    const leaseOf = (laneId: string) => (isShared ? this.assignment?.leases.get(laneId) : view.servers[0]);
+    return async (topic) => {
+      const { assignment } = this;
+      const isCurrent =
+        assignment?.servers === view.serverIds &&
+        assignment.leases.has(laneIdOf(topic, 0)) &&
+        isRecent(this.bucketlog.context.runtime, assignment.madeAtMs, ASSIGNMENT_CACHE_MS);
+      if (isShared && !isCurrent) await reassign();
+      return new Map(laneIdsOf(topic).map((laneId) => [laneId, view.leaderOf(laneId, leaseOf(laneId)?.id)]));
+    };
   }
 
   /** In the form that Kafka gives its own. */
@@ -46,17 +82,21 @@ export class Brokers {
 export class BrokerView {
   /** In order of id. */
   readonly all: Broker[];
+  readonly serverIds: string;
 
   constructor(
     readonly self: Broker,
     private readonly byLease: ReadonlyMap<string, Broker>,
+    /** All that lead lanes, whether or not they speak Kafka. */
+    readonly servers: readonly Lease[],
   ) {
+    this.serverIds = servers.map(({ id }) => id).join();
     const byId = new Map([...byLease.values(), self].map((broker) => [broker.nodeId, broker]));
     this.all = [...byId.values()].sort((left, right) => left.nodeId - right.nodeId);
   }
 
   /** The lane's leader if that is a live broker. Otherwise every server picks the same stand-in. */
-  leaderOf(laneId: string, leaseId: string | null): Broker {
+  leaderOf(laneId: string, leaseId: string | undefined): Broker {
     return this.byLease.get(leaseId ?? "") ?? this.chosenFor(laneId);
   }
 

@@ -11,6 +11,8 @@ import { Connection } from "./connection.ts";
 import { DEFAULT_KAFKA_LIMITS, type KafkaLimits } from "./limits.ts";
 import { Login } from "./sasl/login.ts";
 import { ArrivalClock } from "../base/arrival-clock.ts";
+import { FetchPositions } from "./fetch-positions.ts";
+import { limitConnections } from "../base/connection-limit.ts";
 
 const MAX_FRAMES_BYTES = 512 * MIB;
 const HANDSHAKE_MS = 30 * SECOND_MS;
@@ -41,7 +43,7 @@ export async function listenForKafka(bucketlog: Bucketlog, options: KafkaOptions
   const server = tls
     ? createTlsServer({ ...tls, allowHalfOpen: true, handshakeTimeout: HANDSHAKE_MS })
     : createServer({ allowHalfOpen: true });
-  server.maxConnections = maxConnections;
+  limitConnections(server, maxConnections, "Kafka", bucketlog.context);
   const host = options.host.replace(/^\[(.*)\]$/, "$1");
   await once(server.listen(options.port, host), "listening");
 
@@ -57,7 +59,7 @@ export async function listenForKafka(bucketlog: Bucketlog, options: KafkaOptions
   server.on(tls ? "secureConnection" : "connection", (socket: Socket) => {
     const connection = new Connection(
       socket,
-      { bucketlog, brokers, peer: {}, login: new Login(bucketlog, keyless) },
+      { bucketlog, brokers, peer: {}, positions: new FetchPositions(), login: new Login(bucketlog, keyless) },
       { ...limits, budget, clock },
     );
     connections.set(

@@ -76,3 +76,13 @@ test("a cursor outlives retention, but not its topic", async () => {
   await api.post("/v1/topics", { name: "t" });
   expect((await once(`cursor=${cursor}`)).detail).toMatch(/a new one has its name/);
 });
+
+test("a search does not take a lane that the cache has dropped for a damaged one", async () => {
+  const api = newApp();
+  await api.produce("t", [{ value: "v" }]);
+  const { fetcher, lanes } = api.process;
+  const describe = fetcher.describe.bind(fetcher);
+  fetcher.describe = (name) =>
+    describe(name).finally(() => upTo(5000).forEach((serial) => lanes.get(`other-${serial}`)));
+  expect((await api.get("/v1/topics/t/search")).body).toMatchObject({ records: [{ value: "v" }] });
+});

@@ -13,6 +13,11 @@ const python = (name) => (args) => [
 ];
 const go = (name) => (args) => [tool("go/clients"), name, ...args];
 
+/** It only consumes. */
+export const kafkaGo = go("kafka-go");
+/** As the group, it makes Java and confluent-kafka assign themselves partition 0 and commit nothing. */
+export const NO_GROUP = "-";
+
 export const CLIENTS = {
   java: (args) => [...java("Client"), ...args],
   kcat([action, broker, topic, ...rest]) {

@@ -6,6 +6,7 @@ import { Brokers } from "../../src/kafka/brokers.ts";
 import { FrameWriter, MalformedFrame } from "../../src/kafka/codec/bytes.ts";
 import { dispatch } from "../../src/kafka/dispatch.ts";
 import { KafkaError } from "../../src/kafka/errors.ts";
+import { FetchPositions } from "../../src/kafka/fetch-positions.ts";
 import { Login } from "../../src/kafka/sasl/login.ts";
 import { AT, Batch } from "../../src/records/batch.ts";
 import { CODEC_NAMES } from "../../src/records/codec.ts";
@@ -27,6 +28,7 @@ async function send(frame) {
     brokers,
     login,
     peer: {},
+    positions: new FetchPositions(),
     clientHost: "",
     signal: AbortSignal.abort(),
     letNextBegin() {},

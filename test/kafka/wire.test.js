@@ -177,11 +177,12 @@ test.each([
 });
 
 test("connections beyond the limit are closed, and so is one that is idle, but not one that waits", async () => {
-  const { fetch, wire, server } = await wired({ maxConnections: 1, idleMs: 500 });
+  const { fetch, wire, server, world } = await wired({ maxConnections: 1, idleMs: 500 });
   const waiting = fetch(0, { waitMs: 1200 });
   const extra = await openWire(server.port);
   extra.send(request(18, 0, 1));
   expect([await extra.next(), (await waiting).error, await wire.next()]).toEqual([undefined, 0, undefined]);
+  expect(world.warnings).toEqual([expect.stringMatching(/its limit of 1 open/)]);
 });
 
 test("damaged frames and batches are refused, in a process with a small heap", async () => {

@@ -58,7 +58,13 @@ export function httpApiSuite(newApi) {
       offset: 1,
     });
     expect((await api.get("/v1/topics/t/partitions/1/offsets?timestamp=21")).body.offset).toBeNull();
-    expect((await api.fetch("t", "?offset=latest", 1)).body).toEqual({ records: [], nextOffset: 2, highWatermark: 2 });
+    expect((await api.fetch("t", "?offset=latest", 1)).body).toEqual({
+      topicId: (await api.get("/v1/topics/t")).body.id,
+      partitionCount: 2,
+      records: [],
+      nextOffset: 2,
+      highWatermark: 2,
+    });
   });
 
   test("retries and conflicts have their own status codes", async () => {

@@ -1,5 +1,6 @@
 import { mapLimited } from "../../base/async.ts";
 import { BucketlogClientError } from "../../client/errors.ts";
+import { checkSameTopic } from "../../client/fetch.ts";
 import { searchOnce, type SearchQuery } from "../../client/search.ts";
 import type { PartitionDescription, WireRecord } from "../../client/shapes.ts";
 import type { Session } from "../session.ts";
@@ -34,29 +35,27 @@ async function partitionsOf(
   { admin }: Session,
   { topic, partition }: Selection,
   signal: AbortSignal,
-): Promise<PartitionDescription[]> {
-  const { partitions } = await admin.describeTopic(topic, { signal });
-  return partitions
+): Promise<{ id: string; partitions: PartitionDescription[] }> {
+  const { id, partitions } = await admin.describeTopic(topic, { signal });
+  const shown = partitions
     .filter((one) => one.latest > one.earliest && one.partition === (partition ?? one.partition))
     .slice(0, MAX_MERGED_PARTITIONS);
+  return { id, partitions: shown };
 }
 
 export function browsing(session: Session, selection: Selection): Feed {
   const { topic, offset, timestamp } = selection;
   let merger: Merger | undefined;
   async function begin(signal: AbortSignal): Promise<Merger> {
-    const remainders = await mapLimited(
-      await partitionsOf(session, selection, signal),
-      PARALLEL_FETCHES,
-      async ({ partition, earliest, latest }) => {
-        const start =
-          timestamp === undefined
-            ? (offset ?? 0)
-            : ((await session.admin.offsets(topic, partition, { timestamp, signal })).offset ?? latest);
-        return { partition, low: Math.max(earliest, start), high: latest };
-      },
-    );
-    return new Merger(session, topic, remainders, (offset ?? timestamp) === undefined);
+    const { id, partitions } = await partitionsOf(session, selection, signal);
+    const remainders = await mapLimited(partitions, PARALLEL_FETCHES, async ({ partition, earliest, latest }) => {
+      const start =
+        timestamp === undefined
+          ? (offset ?? 0)
+          : ((await session.admin.offsets(topic, partition, { timestamp, signal })).offset ?? latest);
+      return { partition, low: Math.max(earliest, start), high: latest };
+    });
+    return new Merger(session, { name: topic, id }, remainders, (offset ?? timestamp) === undefined);
   }
   return async (signal, show) => {
     merger ??= await begin(signal);
@@ -68,8 +67,10 @@ export function browsing(session: Session, selection: Selection): Feed {
 /** It asks for the ends each second, since a browser allows too few connections to wait on every partition. */
 export function following(session: Session, selection: Selection): Feed {
   const shownUpTo = new Map<number, number>();
+  let topicId: string | undefined;
   async function newest(signal: AbortSignal): Promise<WireRecord[]> {
-    const partitions = await partitionsOf(session, selection, signal);
+    const { id, partitions } = await partitionsOf(session, selection, signal);
+    checkSameTopic(selection.topic, (topicId ??= id), id);
     const ranges = partitions.map(({ partition, earliest, latest }) => ({
       partition,
       low: Math.max(earliest, shownUpTo.get(partition) ?? 0),
@@ -77,7 +78,7 @@ export function following(session: Session, selection: Selection): Feed {
     }));
     const records = await new Merger(
       session,
-      selection.topic,
+      { name: selection.topic, id },
       ranges.filter(({ low, high }) => low < high),
       true,
     ).page(signal);

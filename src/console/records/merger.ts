@@ -1,7 +1,7 @@
 import { mapLimited } from "../../base/async.ts";
 import { MIB, sum } from "../../base/sizes.ts";
 import { hasCode } from "../../client/errors.ts";
-import { partitionPath } from "../../client/paths.ts";
+import { fetchOnce } from "../../client/fetch.ts";
 import type { FetchAnswer, WireRecord } from "../../client/shapes.ts";
 import { weightOf } from "../payload.ts";
 import type { Session } from "../session.ts";
@@ -32,7 +32,7 @@ export class Merger {
 
   constructor(
     private readonly session: Session,
-    private readonly topic: string,
+    private readonly topic: { name: string; id: string },
     ranges: Range[],
     private readonly isBackward: boolean,
   ) {
@@ -80,10 +80,15 @@ export class Merger {
 
   /** If retention has passed the offset, it moves the remainder's start and gives nothing. */
   private async fetch(remainder: Remainder, offset: number, signal: AbortSignal): Promise<FetchAnswer | undefined> {
-    const path = `${partitionPath(this.topic, remainder.partition)}/records`;
+    const { name, id: topicId } = this.topic;
     const maxRecords = Math.min(remainder.high - offset, (this.isBackward ? 2 : 1) * this.share);
     try {
-      return await this.session.transport.send({ method: "GET", path, query: { offset, maxRecords }, signal });
+      return await fetchOnce(this.session.transport, name, remainder.partition, {
+        topicId,
+        offset,
+        maxRecords,
+        signal,
+      });
     } catch (error) {
       const earliest = hasCode(error, "offset_out_of_range") ? (error.problem.earliest ?? 0) : 0;
       if (earliest <= offset) throw error;

@@ -18,6 +18,12 @@ export const selection = z.strictObject({
   encoding,
 });
 
+export const topicId = z
+  .string()
+  .regex(/^[\da-f]{32}$/, "it must be a topic's id.")
+  .optional()
+  .openapi({ description: "Of the topic that the offset is from. If another has its name now, the answer is 404." });
+
 type Selection = z.output<typeof selection>;
 
 export function startOf({ offset, timestamp }: Selection, fallback: Start): Start {
@@ -46,6 +52,7 @@ export function fetchRoutes(api: Api): void {
       summary: "Read records, from the earliest unless told otherwise",
       params: partitionParams,
       query: selection.extend({
+        topicId,
         maxRecords: numeral(`${DEFAULT_FETCH_RECORDS} by default, and capped at ${MAX_FETCH_RECORDS}.`, 1).optional(),
         maxBytes: numeral("Of keys, values and headers. The first record is returned whatever its size.", 1).optional(),
         minBytes: numeral("Wait for this many bytes, rather than for one record.").optional(),
@@ -54,13 +61,20 @@ export function fetchRoutes(api: Api): void {
       responses: {
         200: {
           description: "Some records, perhaps fewer than there are. Go on from nextOffset.",
-          schema: z.object({ records: z.array(storedRecord), nextOffset: z.int(), highWatermark: z.int() }),
+          schema: z.object({
+            records: z.array(storedRecord),
+            nextOffset: z.int(),
+            highWatermark: z.int(),
+            topicId: z.string().openapi({ description: "Send it with nextOffset." }),
+            partitionCount: z.int(),
+          }),
         },
       },
     },
     async ({ params: { topic, partition }, query, reservation, context }) => {
       const request = {
         topic,
+        topicId: query.topicId,
         partition,
         start: startOf(query, "earliest"),
         key: keyOf(query),
@@ -70,9 +84,9 @@ export function fetchRoutes(api: Api): void {
       const page = await api.whileWanted(context, (signal) => fetcher.fetch({ ...request, signal }));
       if (request.waitMs > 0) await api.gate.admit(context);
       const answer = api.answerRecords(query.encoding, reservation);
-      const { records, nextOffset, highWatermark } = answer.fit(page);
+      const { records, ...rest } = answer.fit(page);
       const recordsJson = records.map((record) => answer.json(topic, partition, record)).join();
-      const body = `{"records":[${recordsJson}],"nextOffset":${nextOffset},"highWatermark":${highWatermark}}`;
+      const body = `{"records":[${recordsJson}],${JSON.stringify(rest).slice(1)}`;
       return context.body(body, 200, { "content-type": "application/json" });
     },
   );

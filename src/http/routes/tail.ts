@@ -6,7 +6,7 @@ import type { FetchRequest } from "../../log/fetch/fetcher.ts";
 import type { Api } from "../api.ts";
 import { DEFAULT_FETCH_BYTES, DEFAULT_FETCH_RECORDS } from "../limits.ts";
 import { partitionParams } from "../schemas.ts";
-import { keyOf, selection, startOf } from "./fetch.ts";
+import { keyOf, selection, startOf, topicId } from "./fetch.ts";
 import type { Sink } from "../../base/answer-budget.ts";
 import { nodeSideOf } from "../context.ts";
 
@@ -26,7 +26,7 @@ export function tailRoute(api: Api): void {
       needs: ["read", "topic"],
       summary: "Follow a partition as server-sent events, from the latest unless told otherwise",
       params: partitionParams,
-      query: selection,
+      query: selection.extend({ topicId }),
       headers: z.object({
         "Last-Event-ID": z.string().optional().openapi({ description: "Resume after this event or offset." }),
       }),
@@ -45,21 +45,24 @@ export function tailRoute(api: Api): void {
       let from: Pick<FetchRequest, "start" | "topicId"> = resumePoint(context.req.header("last-event-id")) ?? {
         start: startOf(query, "latest"),
       };
+      from.topicId ??= query.topicId;
       // It is emptied as it is sent, so that a tail holds no records while it waits.
       const unsent: Buffer[] = [];
 
       /** Reads the next page into `unsent`, and says whether it has any record. */
       const read = async (waitMs: number, signal: AbortSignal): Promise<boolean> => {
         const answer = api.answerRecords(query.encoding, reservation);
-        const { records, nextOffset, topicId } = answer.fit(
-          await fetcher.fetch({ ...request, ...from, waitMs, signal }),
-        );
-        from = { start: nextOffset, topicId };
+        const {
+          records,
+          nextOffset,
+          topicId: id,
+        } = answer.fit(await fetcher.fetch({ ...request, ...from, waitMs, signal }));
+        from = { start: nextOffset, topicId: id };
         const events = records.map((record) =>
-          event(`id: ${record.offset}@${topicId}`, answer.json(topic, partition, record)),
+          event(`id: ${record.offset}@${id}`, answer.json(topic, partition, record)),
         );
         // An id alone moves the reader's place without a message, so that it resumes here even if it has had no record.
-        if (records.at(-1)?.offset !== nextOffset - 1) events.push(`id: ${nextOffset - 1}@${topicId}\n\n`);
+        if (records.at(-1)?.offset !== nextOffset - 1) events.push(`id: ${nextOffset - 1}@${id}\n\n`);
         unsent.push(Buffer.from(events.join("")));
         return records.length > 0;
       };

@@ -1,3 +1,4 @@
+import { required } from "../../base/errors.ts";
 import type { BatchSource } from "../../log/fetch/batch-fetcher.ts";
 import { defineApi } from "../api.ts";
 import {
@@ -14,10 +15,12 @@ import {
   since,
   string,
 } from "../codec/types.ts";
-import { ERROR, failureOf } from "../errors.ts";
+import { ERROR, failureOf, KafkaError } from "../errors.ts";
+import { batchAcrossGap } from "../gaps.ts";
+import { isOfAnotherTopic, usesTopicEpochs, withEpoch, epochOf } from "../leader-epochs.ts";
 import { MAX_FETCH_BYTES, MAX_FETCH_WAIT_MS } from "../limits.ts";
 
-/** There are no sessions, so every fetch is whole. Leader epochs are not checked, since any server can serve a read. */
+/** There are no sessions, so every fetch is whole. Any server can serve any partition. */
 export const fetch = defineApi(
   {
     key: 1,
@@ -69,11 +72,15 @@ export const fetch = defineApi(
     if (sessionEpoch > 0) return { errorCode: ERROR.FETCH_SESSION_ID_NOT_FOUND };
     const asked = topics.map(({ name, partitions }) => ({
       name,
-      sources: partitions.map(({ partition, offset, maxBytes }): BatchSource => ({
+      sources: partitions.map(({ partition, offset, maxBytes, leaderEpoch }): BatchSource => ({
         topic: name,
         partition,
         offset,
         maxBytes,
+        checkTopic(topic) {
+          if (isOfAnotherTopic(leaderEpoch, topic)) throw new KafkaError("FENCED_LEADER_EPOCH");
+          call.positions.check({ topic: name, partition, offset }, topic.id);
+        },
       })),
     }));
     const fetched = await call.bucketlog.batchFetcher.fetch(
@@ -90,9 +97,13 @@ export const fetch = defineApi(
     // The key may have been revoked during the wait.
     if (!(await call.login.grants())) return undefined;
 
+    const showsEpochs = call.version >= 9 && usesTopicEpochs(call.bucketlog.context);
     const answerFor = (source: BatchSource) => {
-      const { batches = [], earliest, latest, error } = fetched.get(source) ?? {};
-      if (error !== undefined) return { partition: source.partition, ...failureOf(error, call) };
+      const { batches, nextOffset, topic, earliest, latest, error } = required(fetched.get(source), "a result");
+      if (error !== undefined || !topic) return { partition: source.partition, ...failureOf(error, call) };
+      call.positions.note(source, topic.id, nextOffset);
+      const isGap = batches.length === 0 && nextOffset > source.offset;
+      const sent = isGap ? [batchAcrossGap(call.version, source.offset, nextOffset)] : batches;
       const abortedTransactions = isolationLevel === 0 ? null : [];
       return {
         partition: source.partition,
@@ -100,7 +111,7 @@ export const fetch = defineApi(
         lastStableOffset: latest,
         startOffset: earliest,
         abortedTransactions,
-        records: batches,
+        records: showsEpochs ? sent.flatMap((batch) => withEpoch(batch, epochOf(topic))) : sent,
       };
     };
     return { topics: asked.map(({ name, sources }) => ({ name, partitions: sources.map(answerFor) })) };

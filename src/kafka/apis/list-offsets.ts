@@ -1,6 +1,7 @@
 import { defineApi } from "../api.ts";
 import { int8, int16, int32, int32OrNone, int64, int64OrNone, list, since, string } from "../codec/types.ts";
 import { KafkaError } from "../errors.ts";
+import { usesTopicEpochs, epochOf, isOfAnotherTopic } from "../leader-epochs.ts";
 import { eachPartition } from "../parts.ts";
 
 const LATEST = -1;
@@ -36,25 +37,22 @@ export const listOffsets = defineApi(
     },
   },
   async ({ topics }, call) => ({
-    topics: await eachPartition(
-      call,
-      topics,
-      async (name, { partition, timestamp }): Promise<{ offset?: number; timestamp?: number }> => {
-        const { fetcher } = call.bucketlog;
-        call.grants.require("any", "topic", name);
-        if (timestamp === LATEST || timestamp === EARLIEST) {
-          return { offset: (await fetcher.offsets(name, partition))[timestamp === LATEST ? "latest" : "earliest"] };
-        }
-        const wantsNewest = timestamp === NEWEST_TIMESTAMP && call.version >= 7;
-        if (timestamp < 0 && !wantsNewest) throw new KafkaError("UNSUPPORTED_VERSION");
-        const { found } = await fetcher.offsets(name, partition, wantsNewest ? "newest" : timestamp);
-        return { offset: found?.offset, timestamp: found?.timestamp };
-      },
-    ),
+    topics: await eachPartition(call, topics, async (name, { partition, timestamp }) => {
+      const { fetcher, context } = call.bucketlog;
+      call.grants.require("any", "topic", name);
+      const wantsEnd = timestamp === LATEST || timestamp === EARLIEST;
+      const wantsNewest = timestamp === NEWEST_TIMESTAMP && call.version >= 7;
+      if (timestamp < 0 && !wantsEnd && !wantsNewest) throw new KafkaError("UNSUPPORTED_VERSION");
+      const from = wantsEnd ? undefined : wantsNewest ? "newest" : timestamp;
+      const { earliest, latest, found, topic } = await fetcher.offsets(name, partition, from);
+      const offset = wantsEnd ? (timestamp === LATEST ? latest : earliest) : found?.offset;
+      const leaderEpoch = offset !== undefined && usesTopicEpochs(context) ? epochOf(topic) : undefined;
+      return { offset, timestamp: found?.timestamp, leaderEpoch };
+    }),
   }),
 );
 
-/** A log is never cut back, so whatever a client has read in any epoch is still there, and every epoch ends at the end. */
+/** A log is never cut back, so an epoch ends at the end. That of a deleted topic ends at 0, where the new topic begins. */
 export const offsetForLeaderEpoch = defineApi(
   {
     key: 23,
@@ -79,8 +77,10 @@ export const offsetForLeaderEpoch = defineApi(
   async ({ topics }, call) => ({
     topics: await eachPartition(call, topics, async (name, { partition, leaderEpoch }) => {
       call.grants.require("any", "topic", name);
-      const { latest } = await call.bucketlog.fetcher.offsets(name, partition);
-      return leaderEpoch < 0 ? undefined : { leaderEpoch, endOffset: latest };
+      const { latest, topic } = await call.bucketlog.fetcher.offsets(name, partition);
+      return leaderEpoch < 0
+        ? undefined
+        : { leaderEpoch, endOffset: isOfAnotherTopic(leaderEpoch, topic) ? 0 : latest };
     }),
   }),
 );

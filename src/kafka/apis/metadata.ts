@@ -1,8 +1,8 @@
-import { distinctBy } from "../../base/collections.ts";
-import { hasCode } from "../../base/errors.ts";
-import { laneIdOf } from "../../topics/topic.ts";
+import { distinctBy, upTo } from "../../base/collections.ts";
+import { messageOf, required } from "../../base/errors.ts";
+import { checkTopicName, laneIdOf, type Topic, topicNotFound } from "../../topics/topic.ts";
 import { type Call, defineApi } from "../api.ts";
-import type { BrokerView } from "../brokers.ts";
+import type { Broker } from "../brokers.ts";
 import {
   array,
   between,
@@ -20,7 +20,11 @@ import {
   uuid,
 } from "../codec/types.ts";
 import { KafkaError, whenUnavailable } from "../errors.ts";
+import { usesTopicEpochs, epochOf } from "../leader-epochs.ts";
 import { eachPart } from "../parts.ts";
+
+/** A request that names more topics than this is answered from a listing of the catalogue. */
+const MAX_TOPICS_READ_SINGLY = 32;
 
 /** Each partition has one replica, which is its leader: the stores do the replicating. */
 export const metadata = defineApi(
@@ -61,24 +65,27 @@ export const metadata = defineApi(
   },
   async ({ topics: asked, allowAutoCreation }, call) => {
     const wantsAll = asked === null || (call.version === 0 && asked.length === 0);
-    const needsList = wantsAll || asked.some(({ name }) => !name);
-    const isVisible = (name: string): boolean => call.grants.allow("any", "topic", name);
-    const [brokers, clusterId, listed] = await Promise.all([
+    const needsList = wantsAll || asked.length > MAX_TOPICS_READ_SINGLY || asked.some(({ name }) => !name);
+    const [brokers, clusterId, listing] = await Promise.all([
       call.brokers.current(),
       call.brokers.clusterId(),
-      needsList ? call.bucketlog.topics.list(Infinity, undefined, isVisible).then(({ topics }) => topics) : [],
+      needsList ? listVisible(call) : undefined,
     ]);
+    const listed = [...(listing?.values() ?? [])].flatMap((topic) => (topic?.status === "active" ? topic : []));
+    const namesById = new Map(listed.map(({ id, name }) => [id, name]));
     const distinct = distinctBy<{ id: string; name: string | null }>(wantsAll ? listed : asked, ({ id, name }) =>
       name ? `name ${name}` : id,
     );
+    const leadersOf = call.brokers.leaderFinder(brokers);
     const topics = await eachPart(
       call,
       distinct,
       ({ id, name }) => ({ id, name: call.version < 12 ? (name ?? "") : name }),
-      ({ id, name }) => {
-        const found = id !== uuid.fallback && !name ? listed.find((topic) => topic.id === id)?.name : (name ?? "");
+      async ({ id, name }) => {
+        const found = id !== uuid.fallback && !name ? namesById.get(id) : (name ?? "");
         if (found === undefined) throw new KafkaError("UNKNOWN_TOPIC_ID");
-        return describe(call, brokers, found, allowAutoCreation && !wantsAll);
+        const topic = await findTopic(call, found, listing, allowAutoCreation);
+        return describe(call, topic, await leadersOf(topic));
       },
       whenUnavailable("LEADER_NOT_AVAILABLE"),
     );
@@ -86,20 +93,46 @@ export const metadata = defineApi(
   },
 );
 
-async function describe({ bucketlog, grants }: Call, brokers: BrokerView, name: string, mayCreate: boolean) {
-  const { fetcher, topics, producer } = bucketlog;
-  grants.require("any", "topic", name);
-  if (mayCreate && producer.autoCreateTopics && grants.allow("admin", "topic", name) && !(await topics.lookUp(name))) {
-    await topics.create({ name }).catch((error: unknown) => {
-      if (!hasCode(error, "topic_exists")) throw error;
-    });
+/** The catalogue's topics by name, in any status. One whose item is damaged has no value. */
+type Listing = Map<string, Topic | undefined>;
+
+async function listVisible({ bucketlog, grants }: Call): Promise<Listing> {
+  const listing: Listing = new Map();
+  for await (const { name, read } of bucketlog.catalogue.list()) {
+    if (!grants.allow("any", "topic", name)) continue;
+    try {
+      listing.set(name, read());
+    } catch (error) {
+      // Some clients fail a whole answer for one topic's error, so only those that name the topic get it.
+      bucketlog.context.observer.warn(messageOf(error));
+      listing.set(name, undefined);
+    }
   }
-  const { topic, partitions } = await fetcher.describe(name);
+  return listing;
+}
+
+async function findTopic(call: Call, name: string, listing: Listing | undefined, mayCreate: boolean): Promise<Topic> {
+  const { topics, producer } = call.bucketlog;
+  call.grants.require("any", "topic", name);
+  checkTopicName(name);
+  const listed = listing?.get(name);
+  if (listed?.status === "active") return listed;
+  const topic = !listing || listing.has(name) ? await topics.find(name) : undefined;
+  if (topic) return topic;
+  if (mayCreate && producer.autoCreateTopics && call.grants.allow("admin", "topic", name))
+    return topics.ensure({ name });
+  throw topicNotFound(name);
+}
+
+async function describe(call: Call, topic: Topic, leaders: Map<string, Broker>) {
+  const { context, fetcher } = call.bucketlog;
+  const fromLanes = usesTopicEpochs(context) ? undefined : (await fetcher.describe(topic.name)).partitions;
   return {
-    name,
+    name: topic.name,
     id: topic.id,
-    partitions: partitions.map(({ leader, leaderEpoch }, partition) => {
-      const { nodeId } = brokers.leaderOf(laneIdOf(topic, partition), leader);
+    partitions: upTo(topic.partitionCount).map((partition) => {
+      const { nodeId } = required(leaders.get(laneIdOf(topic, partition)), "a leader");
+      const leaderEpoch = fromLanes ? fromLanes[partition]?.leaderEpoch : epochOf(topic);
       return { partition, leaderId: nodeId, leaderEpoch, replicas: [nodeId], inSyncReplicas: [nodeId] };
     }),
   };

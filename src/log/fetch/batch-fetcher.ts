@@ -1,8 +1,9 @@
 import { mapLimited } from "../../base/async.ts";
 import { MIB, sum, totalLength } from "../../base/sizes.ts";
 import { TimeLimit } from "../../base/time-limit.ts";
-import { emptyBatch } from "../../records/encode-batch.ts";
+import type { Batch } from "../../records/batch.ts";
 import type { Context } from "../../storage/context.ts";
+import type { Topic } from "../../topics/topic.ts";
 import {
   checkInRange,
   isAtEnd,
@@ -15,6 +16,7 @@ import {
 import { endOf, partitionOf, sealedOffsetOf } from "../lane/state.ts";
 import type { Topics } from "../topics.ts";
 import type { BatchReader } from "./batch-reader.ts";
+import { decodeStored } from "./record-reader.ts";
 import type { Budgeted } from "./record-room.ts";
 
 /** Partitions that are read at once. Each may read its own limit, though the whole has no room for it. */
@@ -27,6 +29,8 @@ export interface BatchSource {
   partition: number;
   offset: number;
   maxBytes: number;
+  /** Throws if the offset is not one of the topic that now has the name. */
+  checkTopic?: (topic: Topic) => void;
 }
 
 export interface BatchLimits extends Budgeted {
@@ -41,6 +45,9 @@ export interface BatchLimits extends Budgeted {
 export interface FetchedBatches {
   /** Whole, as they are stored. The first may begin before the offset. */
   batches: Buffer[];
+  /** Where they end. If there are none and it is past the offset, compaction has removed all the rest of the partition. */
+  nextOffset: number;
+  topic?: Topic;
   earliest?: number;
   latest?: number;
   error?: unknown;
@@ -55,9 +62,8 @@ interface Room {
 interface Reading extends FetchedBatches {
   source: BatchSource;
   lane?: Lane;
-  nextOffset: number;
   sizeBytes: number;
-  /** It has more than there is room or time for. */
+  /** It must be answered now: it has more than there is room or time for, or has passed a gap. */
   isCut: boolean;
 }
 
@@ -147,6 +153,8 @@ export class BatchFetcher {
           await caughtUp.get(lane);
           if (partition >= lane.state.partitionCount) await lane.catchUp();
           openPartition(lane, partition);
+          reading.source.checkTopic?.(topic);
+          reading.topic = topic;
           return lane;
         });
       } catch (error) {
@@ -178,12 +186,16 @@ export class BatchFetcher {
         if ((reading.isCut = wantedBytes <= 0 && !isExempt())) return;
         const step = await this.reader.read(lane, source.partition, offset, Math.max(1, wantedBytes));
         const takenBefore = reading.batches.length;
-        for (const batch of step.batches) take(batch.bytes, batch.endOffset);
+        const [first] = step.batches;
+        const isSpent = first !== undefined && (await endsBefore(first, offset, lane, source.partition));
+        const batches = step.batches.slice(isSpent ? 1 : 0);
+        for (const batch of batches) take(batch.bytes, batch.endOffset);
         detachFrom(reading.batches, takenBefore);
         offset = step.nextOffset;
-        // Compaction has removed all the rest. Only a batch can move a client's position past that.
-        if (offset >= endOffset && reading.nextOffset < offset)
-          take(emptyBatch(reading.nextOffset, offset).bytes, offset);
+        if (offset >= endOffset && reading.sizeBytes === 0 && batches.length === 0) {
+          reading.nextOffset = offset;
+          reading.isCut = true;
+        }
         if (step.pause && reading.sizeBytes > 0 && offset < endOffset) reading.isCut = true;
       }
     } catch (error) {
@@ -191,6 +203,12 @@ export class BatchFetcher {
       else reading.error = error;
     }
   }
+}
+
+/** Whether compaction has removed the batch's records from this offset on. Some clients would ask for it for ever. */
+async function endsBefore(batch: Batch, offset: number, lane: Lane, partition: number): Promise<boolean> {
+  if (batch.baseOffset >= offset || batch.recordCount === batch.endOffset - batch.baseOffset) return false;
+  return (await decodeStored(batch, lane.id, partition)).every((record) => record.offset < offset);
 }
 
 /** Waits for memory if there is anything to read. False if the fetch must be answered with what it has. */

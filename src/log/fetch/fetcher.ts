@@ -36,6 +36,7 @@ export interface FetchRequest extends PageLimits, Budgeted {
 
 export interface FetchResult {
   topicId: string;
+  partitionCount: number;
   records: LogRecord[];
   nextOffset: number;
   highWatermark: number;
@@ -94,7 +95,8 @@ export class Fetcher {
           await this.fill(lane, request, page);
         }
         const highWatermark = openPartition(lane, partition).endOffset;
-        return { topicId, records: page.records, nextOffset: page.nextOffset, highWatermark };
+        const { records, nextOffset } = page;
+        return { records, nextOffset, highWatermark, topicId, partitionCount: topic.partitionCount };
       });
     } finally {
       waiting.end();
@@ -106,12 +108,12 @@ export class Fetcher {
     name: string,
     partition: number,
     timestamp?: number | "newest",
-  ): Promise<OffsetRange & { found?: LogRecord }> {
-    return this.onLane(name, partition, async (lane) => {
+  ): Promise<OffsetRange & { topic: Topic; found?: LogRecord }> {
+    return this.onLane(name, partition, async (lane, topic) => {
       const from = timestamp === "newest" ? await newestTimestamp(this.context, lane, partition) : timestamp;
       const found = from === undefined ? undefined : await this.reader.firstAtOrAfter(lane, partition, from);
       const { startOffset, endOffset } = openPartition(lane, partition);
-      return { earliest: startOffset, latest: endOffset, found };
+      return { earliest: startOffset, latest: endOffset, topic, found };
     });
   }
 
@@ -150,12 +152,16 @@ export class Fetcher {
     });
   }
 
-  private onLane<Result>(name: string, partition: number, work: (lane: Lane) => Promise<Result>): Promise<Result> {
+  private onLane<Result>(
+    name: string,
+    partition: number,
+    work: (lane: Lane, topic: Topic) => Promise<Result>,
+  ): Promise<Result> {
     return this.topics.using(name, partition, async (topic) => {
       const lane = this.lanes.of(topic, partition);
       await lane.catchUp();
       openPartition(lane, partition);
-      return work(lane);
+      return work(lane, topic);
     });
   }
 

@@ -92,6 +92,8 @@ export class Searcher {
     for (let partition = first; partition <= last; partition++) {
       if (partition > first && isSpent()) return stopAt(partition);
       const lane = this.lanes.of(topic, partition);
+      // If the cache of lanes has dropped it since the topic was described, this one has read nothing.
+      if (lane.position === 0) await lane.catchUp();
       const { latest } = required(partitions[partition], "a partition");
       const resumed = partition === first ? after?.range : undefined;
       const from = resumed?.offset ?? (await this.fetcher.resolve(lane, partition, start));

@@ -18,8 +18,8 @@ export const DELIBERATE = {
   "Fetch sessions": [/^Fetch: asking for a session \| SessionID \| \d+ \| 0$/],
   "Leader epochs": [
     /^Fetch: an unknown leader epoch \| \S+ErrorCode \| 75 \| 0$/,
-    /^(?:ListOffsets|OffsetFetch): .*LeaderEpoch \| 0 \| -1$/,
-    /^Metadata: .*LeaderEpoch \| 0 \| 1$/,
+    /^OffsetFetch: .*LeaderEpoch \| 0 \| -1$/,
+    /^(?:Metadata|ListOffsets): .*LeaderEpoch \| 0 \| \d{9}$/,
   ],
   DeleteRecords: [/^DeleteRecords: a compacted topic \| \S+ErrorCode \| 44 \| 0$/],
   "Joining a group": [

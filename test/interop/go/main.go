@@ -1,4 +1,4 @@
-// Drives franz-go and sarama (see ../clients.js for the arguments), and lends franz-go's codec to the tests.
+// Drives franz-go, sarama and kafka-go (see ../clients.js for the arguments), and lends franz-go's codec to the tests.
 package main
 
 import (
@@ -35,6 +35,7 @@ func main() {
 		"franz-go consume": franzConsume,
 		"sarama produce":   saramaProduce,
 		"sarama consume":   saramaConsume,
+		"kafka-go consume": kafkaGoConsume,
 	}[os.Args[1]+" "+os.Args[2]](work)
 }
 

@@ -9,6 +9,7 @@ import java.util.Properties;
 import org.apache.kafka.clients.consumer.KafkaConsumer;
 import org.apache.kafka.clients.producer.KafkaProducer;
 import org.apache.kafka.clients.producer.ProducerRecord;
+import org.apache.kafka.common.TopicPartition;
 import org.apache.kafka.common.serialization.StringDeserializer;
 import org.apache.kafka.common.serialization.StringSerializer;
 
@@ -45,11 +46,12 @@ public class Client {
   }
 
   static void consume(Properties settings, String topic, String group, int count) {
-    settings.put("group.id", group);
+    if (!group.equals("-")) settings.put("group.id", group);
     settings.put("auto.offset.reset", "earliest");
     var output = new PrintStream(System.out, true, UTF_8);
     try (var consumer = new KafkaConsumer<>(settings, new StringDeserializer(), new StringDeserializer())) {
-      consumer.subscribe(List.of(topic));
+      if (group.equals("-")) consumer.assign(List.of(new TopicPartition(topic, 0)));
+      else consumer.subscribe(List.of(topic));
       for (int left = count; left > 0; ) {
         for (var record : consumer.poll(Duration.ofSeconds(1))) {
           String from = new String(record.headers().lastHeader("from").value(), UTF_8);

@@ -15,7 +15,7 @@ def show(key, value, headers):
 
 
 def confluent():
-    from confluent_kafka import Consumer, KafkaException, Producer
+    from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
 
     config = {"bootstrap.servers": broker, **settings}
     if action == "produce":
@@ -25,8 +25,12 @@ def confluent():
         if producer.flush(30) or any(errors):
             sys.exit(f"Not delivered: {errors}")
         return
-    consumer = Consumer({**config, "group.id": rest[0], "auto.offset.reset": "earliest"})
-    consumer.subscribe([topic])
+    in_group = rest[0] != "-"
+    consumer = Consumer({**config, "group.id": rest[0], "auto.offset.reset": "earliest", "enable.auto.commit": in_group})
+    if in_group:
+        consumer.subscribe([topic])
+    else:
+        consumer.assign([TopicPartition(topic, 0)])
     for _ in range(int(rest[1])):
         message = consumer.poll()
         if message.error():

@@ -1,0 +1,35 @@
+import { BucketlogClientError } from "./errors.ts";
+import { partitionPath } from "./paths.ts";
+import type { Abortable, FetchAnswer } from "./shapes.ts";
+import type { Transport } from "./transport.ts";
+
+export interface FetchQuery extends Abortable {
+  /** The topic in which the offset was found, if that is known. */
+  topicId?: string;
+  offset?: number | "earliest" | "latest";
+  timestamp?: number;
+  key?: string;
+  maxRecords?: number;
+  maxBytes?: number;
+  waitMs?: number;
+}
+
+/** One page of a partition. The topic's id is compared here and not sent, since an older server would refuse the parameter. */
+export async function fetchOnce(
+  transport: Transport,
+  topic: string,
+  partition: number,
+  { topicId, signal, ...query }: FetchQuery,
+): Promise<FetchAnswer> {
+  const path = `${partitionPath(topic, partition)}/records`;
+  const page = await transport.send<FetchAnswer>({ method: "GET", path, query, waitMs: query.waitMs, signal });
+  checkSameTopic(topic, topicId, page.topicId);
+  return page;
+}
+
+/** Offsets mean nothing in another topic of the same name. */
+export function checkSameTopic(name: string, expectedId: string | undefined, id: string | undefined): void {
+  if (expectedId === undefined || id === undefined || id === expectedId) return;
+  const detail = `Topic "${name}" was deleted and created again while it was being read. Start again.`;
+  throw new BucketlogClientError("topic_not_found", detail);
+}
