@@ -12,7 +12,8 @@ import { peakMb, residentMb } from "./probes.js";
 const SETTLE_MS = 5000;
 
 async function clientsThatNeverRead({ http, broker, child }, clients) {
-  for (let count = 0; count < 64; count++)
+  // Too few to be sealed: answers from a segment share its cached pages, and these are copied for each client.
+  for (let count = 0; count < 32; count++)
     assert.equal((await http.produce("t", [{ value: "x".repeat(MIB / 2) }])).status, 200);
   const before = residentMb(child.pid);
   const sockets = upTo(clients).map(() => {
