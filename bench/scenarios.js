@@ -71,6 +71,14 @@ export const SCENARIOS = {
     options: ["topics", "rounds"],
     targets: [[/^. a month/, atMost(0.5)]],
   },
+  "idle-cluster": {
+    from: ["model/idle.js", "idleCluster"],
+    options: ["topics", "readers", "hours"],
+    targets: [
+      [/a month on functions/, atMost(1)],
+      [/a month with a server/, atMost(5)],
+    ],
+  },
   "idle-consumer": {
     from: ["model/functions.js", "idleConsumer"],
     options: ["minutes"],

@@ -48,8 +48,9 @@ export class Schedule {
   busyMs = 0;
   #underWay = new Set();
 
-  constructor(cloud) {
+  constructor(cloud, options) {
     this.cloud = cloud;
+    this.options = options;
   }
 
   start() {
@@ -59,7 +60,7 @@ export class Schedule {
 
   round() {
     const startedMs = this.cloud.nowMs();
-    const process = this.cloud.process();
+    const process = this.cloud.process(this.options);
     const running = new Round(process, { budgetMs: 4 * MINUTE_MS, waitForTrim: true })
       .run()
       .then(async ({ failures }) => {

@@ -13,20 +13,21 @@ import { consume, delivered, inModel, MINUTE_MS, numbered, readBack, Tally } fro
 
 const KEYS = upTo(5000).map((serial) => Buffer.from(`key ${serial}`));
 
-export async function startServer(cloud, name = "server") {
-  const server = cloud.process();
+export async function startServer(cloud, name = "server", options = undefined) {
+  const server = cloud.process(options);
   return { ...server, ...(await joinCluster(server, { name })), invoke: (work) => work(server) };
 }
 
 const unsealedIn = ({ lanes }, topics) =>
   sum(topics.flatMap(laneIdsOf), (laneId) => unsealedBytesOf(lanes.get(laneId).state));
 
-/** Calls `send` at random moments, at this rate on average, whether or not earlier calls have ended. */
+/** Calls `send` at random moments, exactly as often as the rate says, whether or not earlier calls have ended. */
 async function arrive(cloud, perSecond, seconds, send) {
-  const [calls, endMs] = [[], cloud.nowMs() + 1000 * seconds];
-  while (cloud.nowMs() < endMs) {
+  const [calls, startMs] = [[], cloud.nowMs()];
+  const moments = upTo(perSecond * seconds).map(() => startMs + 1000 * seconds * cloud.runtime.random());
+  for (const atMs of moments.sort((left, right) => left - right)) {
+    await cloud.sleep(Math.max(0, atMs - cloud.nowMs()));
     calls.push(send());
-    await cloud.sleep((-1000 * Math.log(1 - cloud.runtime.random())) / perSecond);
   }
   return Promise.all(calls);
 }

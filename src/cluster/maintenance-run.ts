@@ -17,6 +17,7 @@ export class MaintenanceRun {
   objectsDeleted = 0;
   /** What the index named when the run began, and the readers that the run has woken since. */
   due = new Map<string, DueJournal>();
+  private busyTopics = new Set<string>();
   private readonly visited = new Set<string>();
   /** Journals that may have garbage, because they are closed or their last worker did not finish. */
   private readonly suspects = new Set<string>();
@@ -29,6 +30,7 @@ export class MaintenanceRun {
 
   async readIndex(): Promise<void> {
     this.due = await this.services.context.due.readDue();
+    this.busyTopics = new Set(this.dueLanes().map(({ name }) => name));
   }
 
   dueLanes(): DueJournal[] {
@@ -48,7 +50,8 @@ export class MaintenanceRun {
     const { journalId } = owner;
     if (!this.isFirstVisit(journalId)) return;
     try {
-      await this.keeperOf(journalId)?.maintain(this.due.get(journalId) ?? notInIndex(owner), this.sweep);
+      const sweep = { ...this.sweep, isTopicBusy: (name: string) => this.busyTopics.has(name) };
+      await this.keeperOf(journalId)?.maintain(this.due.get(journalId) ?? notInIndex(owner), sweep);
     } catch (error) {
       this.suspect(journalId);
       throw error;

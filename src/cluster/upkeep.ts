@@ -200,7 +200,8 @@ export class Upkeep {
     const isDue = await keeper.isDue(lane, topic, turn);
     const trimIsDue = watched.workedAtMs !== undefined && !isRecent(runtime, watched.workedAtMs, trimDelayMs);
     const soon = { state: lane.state, ...keeper.givensFor(topic.settings), nowMs: runtime.nowMs() + SOON_MS };
-    const mayGoIdle = due.finishedItems.length > 0 && !due.isActive && !isSealDue(soon, turn.maxIntakeAgeMs);
+    const isWaiting = isDue || (watched.workedAtMs !== undefined && !trimIsDue) || isSealDue(soon, turn.maxIntakeAgeMs);
+    const mayGoIdle = due.finishedItems.length > 0 && !due.isActive && !isWaiting;
     let isErased = true;
     try {
       if (isDue) await keeper.work(lane, topic, leaderEpoch, turn);

@@ -1,6 +1,5 @@
 import type { IdleSummary } from "../journal/directory.ts";
 import type { Sweep, Grave } from "../journal/graves.ts";
-import type { Tidier } from "../journal/tidier.ts";
 import type { DueJournal } from "../storage/due-index.ts";
 import { IdleReaders } from "../topics/idle-readers.ts";
 import { readersOf } from "./classic/consumer-protocol.ts";
@@ -20,10 +19,10 @@ export class GroupKeeper {
     this.directory = services.directory;
   }
 
-  maintain(due: DueJournal, { tidier }: Sweep): Promise<void> {
+  maintain(due: DueJournal, sweep: Sweep): Promise<void> {
     return this.directory.maintain(
       due,
-      (group) => this.tidy(group, tidier),
+      (group) => this.tidy(group, sweep),
       (group) => this.summariseIdle(group),
     );
   }
@@ -40,7 +39,7 @@ export class GroupKeeper {
   }
 
   /** Returns when the group next needs a visit. A member can expire without any entry being written. */
-  private async tidy(group: Group, tidier: Tidier): Promise<number> {
+  private async tidy(group: Group, { tidier, isTopicBusy }: Sweep): Promise<number> {
     // A member has joined before it has a heartbeat, so one that is listed first and is no member afterwards has gone.
     const beating = await group.heartbeats.readAll();
     if (beating.length > 0) await group.journal.catchUp();
@@ -54,7 +53,9 @@ export class GroupKeeper {
       if (readersOf(group.state.classic, name).length === 0) await group.append({ kind: "forget", name, id });
     }
     const isErased = await tidier.tidy(group.journal);
-    return isErased && group.journal.isTrimmed && sessionsOf(group.state).length === 0 ? Infinity : 0;
+    const isBusy =
+      sessionsOf(group.state).length > 0 || [...group.state.topics.keys()].some((name) => isTopicBusy?.(name));
+    return isErased && group.journal.isTrimmed && !isBusy ? Infinity : 0;
   }
 
   private async summariseIdle(group: Group): Promise<IdleSummary<GroupLag & { classic: ClassicDescription }>> {

@@ -19,11 +19,13 @@ export class ActivityMarker {
   /** The item is written beside `write`, and so adds nothing to its time. */
   async during<Result>(owner: JournalOwner, write: () => Promise<Result>): Promise<Result> {
     const marking = this.markIfNeeded(owner);
-    const result = await write();
-    await marking;
-    // The write may have taken so long that the item has been deleted.
-    await this.markIfNeeded(owner);
-    return result;
+    try {
+      return await write();
+    } finally {
+      await marking;
+      // The write may have taken so long that the item has been deleted.
+      if (this.markedUntilMs > 0) await this.markIfNeeded(owner);
+    }
   }
 
   private async markIfNeeded(owner: JournalOwner): Promise<void> {

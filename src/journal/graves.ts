@@ -21,6 +21,8 @@ export interface Sweep {
   /** The chance of visiting the graves that were emptied long ago too, in case a frozen process has written a stray. */
   revisitChance: number;
   tidier: Tidier;
+  /** Whether the index names a lane of the topic. Its readers would be woken again at once, so they do not go idle. */
+  isTopicBusy?: (name: string) => boolean;
   isOver: () => boolean;
   onFailure: (error: unknown) => void;
 }

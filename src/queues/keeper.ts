@@ -58,7 +58,7 @@ export class QueueKeeper {
   }
 
   /** Returns when the queue next needs a visit. */
-  private async tidy(queue: OpenQueue, { isOver, tidier }: Sweep): Promise<number> {
+  private async tidy(queue: OpenQueue, { isOver, tidier, isTopicBusy }: Sweep): Promise<number> {
     const { journal } = queue;
     let isErased: boolean;
     try {
@@ -69,7 +69,8 @@ export class QueueKeeper {
     }
     const { state } = queue;
     const isCutShort = isOver() || state.dying.length > 0;
-    if (isCutShort || !isErased || !journal.isTrimmed) return 0;
+    const isBusy = state.sources.some(({ name }) => isTopicBusy?.(name));
+    if (isCutShort || isBusy || !isErased || !journal.isTrimmed) return 0;
     const expiries = state.lines.flatMap(({ hot }) => hot.map(({ expiresMs }) => expiresMs));
     return Math.min(
       state.holds.size > 0 ? state.nextLapseMs : Infinity,

@@ -1,5 +1,5 @@
 import { Command } from "commander";
-import type { OpenBucketlog } from "../../bucketlog.ts";
+import type { OpenBucketlog } from "../../open.ts";
 import { CommandFailed, EXIT } from "../exit.ts";
 import { flag } from "../flags.ts";
 import { counted, printLines } from "../output.ts";

@@ -1,0 +1,119 @@
+import { expect } from "vitest";
+import { upTo } from "../../src/base/collections.ts";
+import { MINUTE_MS } from "../../src/base/sizes.ts";
+import { createApp } from "../../src/http/app.ts";
+import { apiOver } from "../support/api.js";
+import { maintain, problemsIn } from "../support/maintenance.js";
+import { failureOf, produce, readValues, scenario } from "../support/world.js";
+
+const NAMES = ["a", "b", "c"];
+const apiOf = (world) => apiOver(createApp(world.process(), { keyless: "anybody" }).request);
+
+async function threeOfEach(world, config = {}) {
+  const process = world.process();
+  for (const name of NAMES) {
+    await process.topics.create({ name, partitions: 2, lanes: 2, config: { "segment.ms": "1", ...config } });
+    await produce(
+      process,
+      name,
+      [0, 1].map((partition) => ({ partition, value: `SECRET ${name}` })),
+    );
+    await process.groups.reset(name, { topics: ["a"], to: "earliest" });
+    await process.queues.put(name, { topic: "a", deadLetterTopic: null });
+  }
+  await settle(world);
+}
+
+async function settle(world) {
+  for (let round = 0; round < 3; round++) await world.runtime.sleep(5 * MINUTE_MS).then(() => maintain(world));
+}
+
+const itemOf = (world, space, name) => world.metadata.spaces.get(space).find((item) => item.name === name);
+const idOf = (world, space, name) => /"id":"(\w+)"/.exec(itemOf(world, space, name).value)[1];
+const flipLastBit = ({ value }) => void (value[value.length - 3] ^= 1);
+
+const DAMAGE = [
+  ["topics", "item", (world) => flipLastBit(itemOf(world, "topics", "b"))],
+  ["groups", "item", (world) => flipLastBit(itemOf(world, "groups", "b"))],
+  ["queues", "item", (world) => flipLastBit(itemOf(world, "queues", "b"))],
+  ["groups", "journal", (world) => flipLastBit(itemOf(world, `roots/group-${idOf(world, "groups", "b")}`, "root"))],
+  ["queues", "journal", (world) => flipLastBit(itemOf(world, `roots/queue-${idOf(world, "queues", "b")}`, "root"))],
+];
+
+for (const [kind, part, damage] of DAMAGE) {
+  scenario(
+    `of ${kind}, one with a damaged ${part} is named, the rest are listed, and it can be deleted`,
+    async (world) => {
+      await threeOfEach(world);
+      damage(world);
+      const listed = async () => {
+        const { body } = await apiOf(world).get(`/v1/${kind}`);
+        return [body[kind]?.map(({ name }) => name), body.damaged];
+      };
+      expect(await listed()).toEqual([["a", "c"], ["b"]]);
+      expect((await apiOf(world).call("DELETE", `/v1/${kind}/b`)).status).toBe(204);
+      await settle(world);
+      expect([await listed(), await problemsIn(world), world.items(/entries/)]).toEqual([
+        [["a", "c"], undefined],
+        [],
+        [],
+      ]);
+      expect(world.everything().includes("SECRET b")).toBe(kind !== "topics");
+    },
+  );
+}
+
+scenario("a topic with a damaged lane can be deleted, and leaves nothing", async (world) => {
+  await threeOfEach(world);
+  flipLastBit(itemOf(world, `roots/${idOf(world, "topics", "b")}-1`, "root"));
+  await world.process().topics.delete("b");
+  await settle(world);
+  expect([world.everything().includes("SECRET b"), await problemsIn(world)]).toEqual([false, []]);
+});
+
+scenario("a topic can be deleted whichever bit of its item flips, and what it may leave is named", async (world) => {
+  const process = world.process();
+  for (const position of upTo(30).map((index) => 7 * index)) {
+    await process.topics.create({ name: "t" });
+    itemOf(world, "topics", "t").value[position] ^= 1 << (position % 8);
+    await world.process().topics.delete("t");
+    expect(await process.topics.find("t"), `byte ${position}`).toBeUndefined();
+  }
+});
+
+scenario("a damaged key is named, the rest are listed, and it can be revoked", async (world) => {
+  const { keys } = world.process();
+  const permissions = [{ access: "admin", resource: "cluster" }];
+  const [sound, broken] = [
+    await keys.create({ name: "a", permissions }),
+    await keys.create({ name: "b", permissions }),
+  ];
+  flipLastBit(itemOf(world, "keys", broken.id));
+  expect(await keys.list(10)).toMatchObject({ keys: [{ id: sound.id }], damaged: [broken.id] });
+  await keys.revoke(broken.id);
+  expect([(await failureOf(keys.authenticate(broken.key))).code, await problemsIn(world)]).toEqual([
+    "unauthenticated",
+    [],
+  ]);
+});
+
+scenario("a damaged record of deletions stops neither the next creation nor the next deletion", async (world) => {
+  await threeOfEach(world);
+  await world.process().topics.delete("c");
+  flipLastBit(itemOf(world, "cluster", "deletion"));
+  await world.process().topics.create({ name: "c" });
+  await world.process().topics.delete("b");
+  expect(await world.process().catalogue.deletedProducersThrough()).toBeGreaterThan(0);
+});
+
+scenario("damaged defaults can be reset, to ones under which nothing expires", async (world, time) => {
+  await threeOfEach(world);
+  flipLastBit(itemOf(world, "cluster", "defaults"));
+  expect((await failureOf(readValues(world.process(), "a"))).message).toContain("Item cluster defaults");
+  expect([
+    await world.process().context.format.resetIfDamaged(),
+    await world.process().context.format.resetIfDamaged(),
+  ]).toEqual([true, false]);
+  await time.sleep(30 * 24 * 60 * MINUTE_MS).then(() => settle(world));
+  expect(await readValues(world.process(), "a")).toEqual(["SECRET a"]);
+});
