@@ -40,6 +40,7 @@ import type { OpenStores, Stores } from "./storage/stores.ts";
 import { TableMarks } from "./storage/table-marks.ts";
 import { withMeter } from "./storage/with-meter.ts";
 import { DEFAULT_RETRY_POLICY, type RetryPolicy, withRetries } from "./storage/with-retries.ts";
+import { WriteCheck } from "./storage/write-check.ts";
 import { Catalogue } from "./topics/catalogue.ts";
 
 export interface Options {
@@ -51,6 +52,8 @@ export interface Options {
   readAhead?: boolean;
   /** How long a process may go on using a topic's old settings and partition count. */
   catalogueCacheMs?: number;
+  /** For stores that can tell in advance: throws while they are too full to take writes. */
+  checkRoom?: () => void;
   retries?: Partial<RetryPolicy>;
   journal?: Partial<JournalTuning>;
   produce?: Partial<ProduceTuning>;
@@ -95,16 +98,20 @@ export function createBucketlog(
     runtime,
     observer,
   );
-  const format = new ClusterFormat({ metadata: retried.metadata, runtime });
+  const writeCheck = new WriteCheck(retried, options.checkRoom);
+  const { objects, metadata } = writeCheck.watched;
+  const format = new ClusterFormat({ metadata, runtime });
   const context: Context = {
-    ...retried,
+    objects,
+    metadata,
     format,
-    due: new DueIndex({ metadata: retried.metadata, runtime, format, observer }),
+    due: new DueIndex({ metadata, runtime, format, observer }),
     runtime,
     observer,
     background: new Background(observer),
     cache: new ByteCache(options.cacheBytes ?? DEFAULT_CACHE_BYTES, meter.counts),
     meter,
+    writeCheck,
   };
   const journalTuning = { ...DEFAULT_JOURNAL_TUNING, ...options.journal };
   const produceTuning = { ...DEFAULT_PRODUCE_TUNING, ...options.produce };

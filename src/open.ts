@@ -8,6 +8,7 @@ import { describeOlderProcesses, upgrade } from "./cluster/upgrade.ts";
 import type { AwsStorage } from "./open-aws.ts";
 
 export type { OpenBucketlog };
+export { UnreachableStore } from "./storage/storage-error.ts";
 export type StorageConfig = { dataDir: string } | AwsStorage;
 
 /** A local disk has no price, no limit on requests and little latency to hide, and the system caches it already. */
@@ -35,6 +36,7 @@ export async function openBucketlog(
   const stores = await (await import("./storage/adapters/embedded.ts")).openEmbeddedStores(storage.dataDir);
   const bucketlog = createBucketlog(stores, systemRuntime, observer, {
     ...options,
+    checkRoom: stores.checkRoom,
     autoCreateTopics: options.autoCreateTopics ?? true,
     cacheBytes: options.cacheBytes ?? EMBEDDED.cacheBytes,
     produce: { ...EMBEDDED.produce, ...options.produce },

@@ -8,7 +8,7 @@ import type { Context } from "../storage/context.ts";
 const KEEP_MS = 5 * SECOND_MS;
 const PATIENCE_MS = 2 * SECOND_MS;
 
-/** Whether both stores answer. It asks each for something that is never there. */
+/** Whether both stores answer and take writes, and this release knows the cluster's format level. */
 export class Readiness {
   private last: { answer: Promise<void>; atMs?: number } | undefined;
 
@@ -25,15 +25,15 @@ export class Readiness {
 
   /** The cause names the bucket or the table, so it goes only to the log. */
   private async probe(): Promise<void> {
-    const { metadata, objects, observer, runtime } = this.context;
+    const { format, objects, writeCheck, observer, runtime } = this.context;
     const limit = new TimeLimit(runtime, PATIENCE_MS);
     try {
-      const answers = Promise.all([metadata.get({ space: "cluster", name: "probe" }), objects.get("log/probe")]);
+      const answers = Promise.all([format.read(), objects.get("log/probe"), writeCheck.check(runtime.newId())]);
       if (!(await Promise.race([answers, limit.ended]).finally(limit.end)))
         throw new Error(`Storage did not answer within ${PATIENCE_MS} ms.`);
     } catch (error) {
       observer.warn(messageOf(error));
-      throw new BucketlogError("storage_unavailable", "Storage is not answering. The server's log has the cause.");
+      throw new BucketlogError("storage_unavailable", "This server cannot use its storage. Its log has the cause.");
     }
   }
 }

@@ -6,6 +6,7 @@ import type { Runtime } from "../base/runtime.ts";
 import type { ClusterFormat } from "./cluster-format.ts";
 import type { DueIndex } from "./due-index.ts";
 import type { Stores } from "./stores.ts";
+import type { WriteCheck } from "./write-check.ts";
 
 /** What every service stands on. The stores have deadlines and retries already. */
 export interface Context extends Stores {
@@ -13,6 +14,7 @@ export interface Context extends Stores {
   observer: Observer;
   background: Background;
   cache: ByteCache;
+  writeCheck: WriteCheck;
   meter: Meter;
   format: ClusterFormat;
   due: DueIndex;

@@ -1,14 +1,21 @@
 import { expect, test, vi } from "vitest";
+import { wrap } from "../../src/base/envelope.ts";
 import { Readiness } from "../../src/monitor/readiness.ts";
+import { StorageError } from "../../src/storage/storage-error.ts";
 import { newApp } from "../support/app.js";
-import { failureOf, scenario, throttled } from "../support/world.js";
+import { WRITES } from "../support/maintenance.js";
+import { failureOf, produce, scenario, throttled } from "../support/world.js";
 
 test("readiness follows storage and stopping, and liveness does not", async () => {
   const stopping = new AbortController();
   const { get, process, world } = newApp({ stopping: stopping.signal });
   const statuses = async () => [(await get("/health")).status, (await get("/ready")).status];
   const mend = process.intercept(/objects.get/, () => Promise.reject(new Error(throttled().message)), Infinity);
-  expect([await statuses(), await statuses(), process.count(/probe/)]).toEqual([[200, 503], [200, 503], 2]);
+  expect([await statuses(), await statuses(), process.count(/probe|cluster defaults/)]).toEqual([
+    [200, 503],
+    [200, 503],
+    2,
+  ]);
   expect([(await get("/ready")).text.includes("throttled"), world.warnings[0]]).toEqual([false, throttled().message]);
   mend();
   vi.setSystemTime(Date.now() + 5000);
@@ -48,4 +55,39 @@ scenario("a store that hangs is not ready, and that is said before a probe would
     "storage_unavailable",
     2000,
   ]);
+});
+
+for (const store of ["objects", "metadata"]) {
+  scenario(
+    `after the ${store} store refuses a write, the server is not ready until one succeeds`,
+    async (world, time) => {
+      const process = world.process();
+      await process.topics.create({ name: "t" });
+      const readiness = new Readiness(process.context);
+      const isReady = () =>
+        time.sleep(5000).then(() =>
+          readiness.check().then(
+            () => true,
+            () => false,
+          ),
+        );
+      const writesBefore = process.count(WRITES);
+      expect([await isReady(), process.count(WRITES)]).toEqual([true, writesBefore]);
+
+      const denied = () => Promise.reject(new StorageError("rejected", "Access denied."));
+      const allow = process.intercept(new RegExp(`^${store}.put`), denied, Infinity);
+      await failureOf(produce(process, "t", ["x".repeat(10_000)]));
+      expect([await isReady(), await isReady(), world.warnings.at(-1)]).toEqual([false, false, "Access denied."]);
+      allow();
+      expect([await isReady(), world.keys(/probe/), world.items(/probe/)]).toEqual([true, [], []]);
+    },
+  );
+}
+
+scenario("a server is not ready once the cluster has a format level that it does not know", async (world) => {
+  const item = { space: "cluster", name: "defaults" };
+  const value = wrap("defaults", { level: 1000, config: {} }, undefined, 2);
+  await world.metadata.put(item, { version: "newer", value }, (await world.metadata.get(item))?.version ?? null);
+  expect((await failureOf(new Readiness(world.process().context).check())).code).toBe("storage_unavailable");
+  expect(world.warnings).toEqual([expect.stringContaining("format level 1000")]);
 });

@@ -53,3 +53,17 @@ export async function startServer(flags, options) {
 export async function stopAll() {
   await Promise.all([...running].map((child) => (child.kill("SIGKILL"), once(child, "close"))));
 }
+
+/** A server's log. It throws, with the line, if one is not JSON. */
+export function logLinesOf(stderr) {
+  return stderr
+    .split("\n")
+    .filter(Boolean)
+    .map((line) => {
+      try {
+        return JSON.parse(line);
+      } catch {
+        throw new Error(`A line of the log is not JSON: ${line}`);
+      }
+    });
+}

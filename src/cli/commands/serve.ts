@@ -1,9 +1,11 @@
 import { once } from "node:events";
 import { type Command, InvalidArgumentError } from "commander";
+import type { Keyless } from "../../auth/keys.ts";
 import { checkOrigins } from "../../base/origins.ts";
 import { MIB, SECOND_MS } from "../../base/sizes.ts";
 import { DEFAULT_JOURNAL_TUNING } from "../../journal/tuning.ts";
 import { DEFAULT_PRODUCE_TUNING } from "../../log/produce/tuning.ts";
+import type { OpenBucketlog } from "../../open.ts";
 import { EXIT } from "../exit.ts";
 import { flag, notEmpty, wholeNumber } from "../flags.ts";
 import { type KafkaFlags, startKafka, withKafkaFlags } from "../kafka-flags.ts";
@@ -97,28 +99,47 @@ export function addServe(program: Command): void {
 async function serve(flags: ServeFlags): Promise<void> {
   const storage = storageOf(flags);
   // Loaded here, so that the client commands start without them.
-  const [{ openBucketlog }, { keylessFor }, { serveOn }, { standardLog }] = await Promise.all([
+  const [{ openBucketlog }, { keylessFor }, { serveOn }, { standardLog }, { waitForStorage }] = await Promise.all([
     import("../../open.ts"),
     import("../../http/server.ts"),
     import("../../serve.ts"),
     import("../log.ts"),
+    import("../wait-for-storage.ts"),
   ]);
   const corsOrigins = flags.corsOrigin ? flags.corsOrigin.split(",") : [];
   checkOrigins(corsOrigins, "--cors-origin");
   const { autoCreateTopics, cacheBytes, lingerMs, maxBufferedBytes, checkpointEntries } = flags;
   const log = standardLog(flags.logFormat ?? (process.stderr.isTTY ? "text" : "json"));
-  const bucketlog = await openBucketlog(storage, log, {
-    autoCreateTopics,
-    cacheBytes,
-    produce: { lingerMs, maxBufferedBytes },
-    journal: { checkpointEntries },
-  });
+  // Node would print these as plain text.
+  process.removeAllListeners("warning").on("warning", ({ name, message }) => log.warn(`${name}: ${message}`));
+  const { host, allowKeyless = false } = flags;
+
+  async function open(): Promise<{ bucketlog: OpenBucketlog; keyless: Keyless; needsKey: boolean }> {
+    const bucketlog = await openBucketlog(storage, log, {
+      autoCreateTopics,
+      cacheBytes,
+      produce: { lingerMs, maxBufferedBytes },
+      journal: { checkpointEntries },
+    });
+    try {
+      const keyless = await keylessFor(bucketlog, host, allowKeyless);
+      return { bucketlog, keyless, needsKey: await bucketlog.keys.exist() };
+    } catch (error) {
+      await bucketlog.close();
+      throw error;
+    }
+  }
+
+  const stop = stopRequest();
+  // Until the stores are open there is nothing to finish.
+  const exit = (): never => process.exit(EXIT.done);
+  stop.addEventListener("abort", exit);
+  const { opened, port } =
+    "dataDir" in storage ? { opened: await open(), port: flags.port } : await waitForStorage(open, flags, log);
+  stop.removeEventListener("abort", exit);
+  const { bucketlog, keyless, needsKey } = opened;
   try {
-    const { host, port, allowKeyless = false } = flags;
-    const keyless = await keylessFor(bucketlog, host, allowKeyless);
-    const needsKey = await bucketlog.keys.exist();
     if (flags.logRequests) bucketlog.context.meter.onRequest(log.request);
-    const stop = stopRequest();
     const options = { host, port, maxBufferedBytes, keyless, corsOrigins, metricsPort: flags.metricsPort };
     const server = await serveOn(bucketlog, options, () => startKafka(bucketlog, flags, keyless));
     const { kafka } = server;

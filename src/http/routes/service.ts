@@ -29,7 +29,7 @@ export function serviceRoutes(api: Api, scrape: (() => Promise<string>) | undefi
       path: "/ready",
       operationId: "ready",
       needs: "nothing",
-      summary: "Whether this process is fit for requests: it is not stopping, and both stores answer",
+      summary: "Whether this process is fit for requests: it is not stopping, and both stores answer and take writes",
       responses: isSo,
     },
     async ({ context }) => {

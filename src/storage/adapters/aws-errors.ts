@@ -1,5 +1,5 @@
 import { BucketlogError, messageOf, systemCodeOf } from "../../base/errors.ts";
-import { StorageError } from "../storage-error.ts";
+import { StorageError, UnreachableStore } from "../storage-error.ts";
 
 const MISSING = new Set(["NoSuchBucket", "ResourceNotFoundException"]);
 const THROTTLED = new Set([
@@ -19,6 +19,9 @@ const BAD_CREDENTIALS = new Set([
 ]);
 /** These end a request before any of it is sent. */
 const NEVER_CONNECTED = new Set(["ECONNREFUSED", "ENOTFOUND", "EAI_AGAIN"]);
+
+/** Such as EPROTO from an endpoint that speaks plain HTTP, and CERT_HAS_EXPIRED. */
+const TLS_FAILURE = /^EPROTO$|^ERR_(?:SSL|TLS)_|CERT|^UNABLE_TO_VERIFY/;
 
 export function errorName(error: unknown): string {
   return error instanceof Error ? error.name : "";
@@ -55,7 +58,10 @@ export function awsError(error: unknown, resource: string): BucketlogError {
     return new StorageError("busy", `The ${resource} is throttling requests. Slow down and try again.`, error);
   }
   if (NEVER_CONNECTED.has(systemCode)) {
-    return new StorageError("busy", `Cannot reach the ${resource} (${cause}). Check the endpoint.`, error);
+    return new UnreachableStore("busy", `Cannot reach the ${resource} (${cause}). Check the endpoint.`, error);
+  }
+  if (TLS_FAILURE.test(systemCode)) {
+    return new UnreachableStore("in_doubt", `TLS to the ${resource} failed (${cause}). Check the endpoint.`, error);
   }
   if (status >= 300 && status < 500 && name !== "RequestTimeout") {
     return rejected(`The ${resource} refused a request (${name}: ${cause}). Check the region and permissions.`);

@@ -29,15 +29,20 @@ export async function openAwsStores(storage: AwsStorage): Promise<OpenStores> {
     return new S3ObjectStore(client, storage.bucket);
   });
   const metadata = new DynamoDbMetadataStore(dynamodb, storage.table);
-  if (storage.createStorage) {
-    const deadline = AbortSignal.timeout(CREATE_DEADLINE_MS);
-    await (await openBucket()).createIfMissing(deadline);
-    await metadata.createIfMissing(deadline);
-  }
   const close = (): Promise<void> => {
     s3?.destroy();
     dynamodb.destroy();
     return Promise.resolve();
   };
+  if (storage.createStorage) {
+    const deadline = AbortSignal.timeout(CREATE_DEADLINE_MS);
+    try {
+      await (await openBucket()).createIfMissing(deadline);
+      await metadata.createIfMissing(deadline);
+    } catch (error) {
+      await close();
+      throw error;
+    }
+  }
   return { objects: openedOnUse(openBucket), metadata, close };
 }

@@ -6,20 +6,23 @@ import { diskError, diskFull, isDiskFull } from "./disk-errors.ts";
 import { FolderObjectStore, syncFolder } from "./folder-objects.ts";
 import { LmdbMetadataStore } from "./lmdb-metadata.ts";
 
-export async function openEmbeddedStores(dataDir: string): Promise<OpenStores> {
+export async function openEmbeddedStores(dataDir: string): Promise<OpenStores & { checkRoom: () => void }> {
   const root = resolve(dataDir);
   const objectsFolder = join(root, "objects");
   const metadataFolder = join(root, "metadata");
   try {
     await mkdir(objectsFolder, { recursive: true });
     await mkdir(metadataFolder, { recursive: true });
+    const checkRoom = (): void => {
+      if (isDiskFull(root)) throw diskFull(root);
+    };
     // LMDB maps a new lock file before it has any blocks, and on a full disk the first touch kills the process.
-    if (isDiskFull(root) && !existsSync(join(metadataFolder, "data.mdb"))) throw diskFull(root);
+    if (!existsSync(join(metadataFolder, "data.mdb"))) checkRoom();
     const metadata = new LmdbMetadataStore(metadataFolder);
     await Promise.all([metadataFolder, root].map(syncFolder));
     // The parent may be a folder that this user can enter but not read.
     await syncFolder(dirname(root)).catch(() => undefined);
-    return { objects: new FolderObjectStore(objectsFolder), metadata, close: () => metadata.close() };
+    return { objects: new FolderObjectStore(objectsFolder), metadata, checkRoom, close: () => metadata.close() };
   } catch (error) {
     throw diskError(error, root);
   }

@@ -1,3 +1,4 @@
+import { join } from "node:path";
 import { open, type RootDatabase } from "lmdb";
 import {
   type Item,
@@ -9,8 +10,11 @@ import {
   takePage,
 } from "../metadata-store.ts";
 import { diskError } from "./disk-errors.ts";
+import { LmdbFile, type LmdbStats } from "./lmdb-file.ts";
+import { sum } from "../../base/sizes.ts";
 
 interface QueuedWrite {
+  valueBytes: number;
   run: () => void;
   succeed: () => void;
   fail: (error: unknown) => void;
@@ -22,6 +26,7 @@ interface QueuedWrite {
  */
 export class LmdbMetadataStore implements MetadataStore {
   private readonly database: RootDatabase<Buffer, Buffer>;
+  private readonly file: LmdbFile;
   private queued: QueuedWrite[] = [];
 
   constructor(private readonly folder: string) {
@@ -34,6 +39,7 @@ export class LmdbMetadataStore implements MetadataStore {
         // With overlapping syncs, a reader could see a write that a power cut then takes back.
         overlappingSync: false,
       });
+      this.file = new LmdbFile(join(folder, "data.mdb"));
     } catch (error) {
       throw diskError(error, folder);
     }
@@ -53,7 +59,7 @@ export class LmdbMetadataStore implements MetadataStore {
       const version = Buffer.from(item.version);
       this.database.putSync(encodeKey(key), Buffer.concat([Buffer.of(version.length), version, item.value]));
       return true;
-    });
+    }, item.value.length);
   }
 
   delete(key: ItemKey, ifVersion: string): Promise<boolean> {
@@ -86,6 +92,7 @@ export class LmdbMetadataStore implements MetadataStore {
   async close(): Promise<void> {
     this.commitQueued();
     await this.database.close();
+    this.file.close();
   }
 
   private itemAt(key: ItemKey): Item | undefined {
@@ -121,11 +128,16 @@ export class LmdbMetadataStore implements MetadataStore {
    * The writes of one event turn share a transaction, and so one sync. It is committed on this thread: the library's
    * asynchronous commits report a full disk as an unhandled rejection, without its cause.
    */
-  private write<Value>(change: () => Value): Promise<Value> {
+  private write<Value>(change: () => Value, valueBytes = 0): Promise<Value> {
     return new Promise((resolve, reject) => {
       let result: Value;
       if (this.queued.length === 0) setImmediate(() => this.commitQueued());
-      this.queued.push({ run: () => void (result = change()), succeed: () => resolve(result), fail: reject });
+      this.queued.push({
+        valueBytes,
+        run: () => void (result = change()),
+        succeed: () => resolve(result),
+        fail: reject,
+      });
     });
   }
 
@@ -135,6 +147,11 @@ export class LmdbMetadataStore implements MetadataStore {
     if (writes.length === 0) return;
     try {
       this.database.transactionSync(() => {
+        this.file.makeRoom(
+          this.database.getStats() as LmdbStats,
+          writes.length,
+          sum(writes, ({ valueBytes }) => valueBytes),
+        );
         for (const write of writes) write.run();
       });
     } catch (error) {
