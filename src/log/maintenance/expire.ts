@@ -41,6 +41,8 @@ export function agingStartOf(
   { maxTimestamp, firstAppendMs, lastAppendMs }: Pick<Segment, "maxTimestamp" | "firstAppendMs" | "lastAppendMs">,
   { agedFromArrivalAfterMs }: Layout,
 ): number {
+  // The first release could rewrite records that have no timestamps without the time of their arrival.
+  if (maxTimestamp < 0) return lastAppendMs;
   return firstAppendMs >= agedFromArrivalAfterMs ? Math.min(maxTimestamp, lastAppendMs) : maxTimestamp;
 }
 

@@ -64,7 +64,7 @@ function isDue({ manifest, settings, tuning, nowMs }: Layout, partition: number)
 
 /** No record is younger than its commit, so that a timestamp from the future cannot stop compaction. */
 export function compactionTimeOf({ maxTimestamp }: { maxTimestamp: number }, { lastAppendMs }: Segment): number {
-  return Math.min(maxTimestamp, lastAppendMs);
+  return maxTimestamp < 0 ? lastAppendMs : Math.min(maxTimestamp, lastAppendMs);
 }
 
 export function isTooYoung(timestamp: number, settings: Settings, nowMs: number): boolean {
