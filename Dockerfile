@@ -3,8 +3,8 @@ FROM node:24-bookworm-slim AS build
 WORKDIR /app
 COPY package.json package-lock.json ./
 RUN npm ci --ignore-scripts --no-audit --no-fund
-COPY tsconfig.json ./
-COPY scripts/build.js scripts/build-console.js scripts/
+COPY tsconfig.json LICENSE ./
+COPY scripts scripts
 COPY src src
 RUN node scripts/build.js && npm prune --omit=dev --omit=peer --ignore-scripts --no-audit --no-fund
 

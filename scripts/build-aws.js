@@ -4,15 +4,17 @@ import { join } from "node:path";
 import { build } from "esbuild";
 import { buildConsole } from "./build-console.js";
 import { LEAN } from "./lean.js";
+import { writeNotices } from "./notices.js";
 
 const root = join(import.meta.dirname, "..");
 const out = join(root, "dist/aws");
 const common = { absWorkingDir: root, bundle: true, platform: "node", format: "esm", logLevel: "warning" };
 
-async function buildBundle(name, entryPoint = `functions/${name}.ts`) {
+async function buildBundle(name, { entryPoint = `functions/${name}.ts`, hasConsole = false } = {}) {
   const outdir = join(out, "functions", name);
-  await build({
+  const result = await build({
     ...common,
+    metafile: true,
     entryPoints: { index: entryPoint },
     // Only a data folder needs it.
     external: ["lmdb"],
@@ -28,13 +30,14 @@ async function buildBundle(name, entryPoint = `functions/${name}.ts`) {
     ...LEAN,
   });
   copyFileSync(join(root, "node_modules/@bokuweb/zstd-wasm/dist/common/zstd.wasm"), join(outdir, "zstd.wasm"));
+  writeNotices(outdir, hasConsole ? [result, await buildConsole(outdir)] : [result]);
 }
 
 rmSync(out, { recursive: true, force: true });
 await Promise.all([
-  ...["api", "web", "maintenance", "setup"].map((name) => buildBundle(name)),
-  ...["api", "web", "server"].map((name) => buildConsole(join(out, "functions", name))),
-  buildBundle("server", "src/cli/main.ts").then(() =>
+  ...["api", "web"].map((name) => buildBundle(name, { hasConsole: true })),
+  ...["maintenance", "setup"].map((name) => buildBundle(name)),
+  buildBundle("server", { entryPoint: "src/cli/main.ts", hasConsole: true }).then(() =>
     copyFileSync(join(root, "infra/server.Dockerfile"), join(out, "functions/server/Dockerfile")),
   ),
   build({

@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { build } from "esbuild";
 import { buildConsole } from "./build-console.js";
 import { LEAN } from "./lean.js";
+import { writeNotices } from "./notices.js";
 
 const root = join(import.meta.dirname, "..");
 const dist = join(root, "dist");
@@ -16,32 +17,15 @@ const external = Object.keys(dependencies).filter((name) => !BUNDLED.test(name))
 
 mkdirSync(staging, { recursive: true });
 try {
-  // Built together, they would cut each other into more chunks, and each chunk slows the program's start.
-  for (const options of [
-    { entryPoints: { bucketlog: "src/cli/main.ts" }, external, ...LEAN },
-    { entryPoints: { testing: "src/testing.ts" }, packages: "external" },
-  ])
-    await build({
-      absWorkingDir: root,
-      ...options,
-      outdir: staging,
-      bundle: true,
-      splitting: true,
-      platform: "node",
-      format: "esm",
-      target: "node20",
-      logLevel: "warning",
-    });
-  await build({
-    absWorkingDir: root,
-    entryPoints: { client: "src/client/index.ts" },
-    outdir: staging,
-    bundle: true,
-    platform: "neutral",
-    target: "es2022",
-    logLevel: "warning",
-  });
-  await buildConsole(staging);
+  const common = { absWorkingDir: root, outdir: staging, bundle: true, metafile: true, logLevel: "warning" };
+  const forNode = { ...common, splitting: true, platform: "node", format: "esm", target: "node20" };
+  writeNotices(staging, [
+    // Built together, these two would cut each other into more chunks, and each chunk slows the program's start.
+    await build({ ...forNode, entryPoints: { bucketlog: "src/cli/main.ts" }, external, ...LEAN }),
+    await build({ ...forNode, entryPoints: { testing: "src/testing.ts" }, packages: "external" }),
+    await build({ ...common, entryPoints: { client: "src/client/index.ts" }, platform: "neutral", target: "es2022" }),
+    await buildConsole(staging),
+  ]);
   mkdirSync(join(dist, "console"), { recursive: true });
   // Files are renamed into place, the entry points last, so that a build never disturbs a program that is starting.
   const isEntry = (name) => Number(["bucketlog.js", "testing.js"].includes(name));

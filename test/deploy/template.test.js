@@ -116,7 +116,8 @@ test("by default storage is private, encrypted and retained, and the bundles hav
     expect([Runtime, Architectures]).toEqual(["nodejs24.x", ["arm64"]]);
     expect(
       readdirSync(stack.assetAt(Code.S3Key), { recursive: true }).filter(
-        (name) => !/\.(?:mjs|wasm)$|^console(?:\/\w+\.(?:js|css|html|svg))?$/.test(name),
+        (name) =>
+          !/\.(?:mjs|wasm)$|^(?:LICENSE|THIRD-PARTY-NOTICES\.txt)$|^console(?:\/\w+\.(?:js|css|html|svg))?$/.test(name),
       ),
     ).toEqual([]);
   }

@@ -122,6 +122,9 @@ test.each(WAYS)("installed from %s, the program, the client, the test server and
     readdirSync(join(project, "node_modules")).filter((name) => /cdk|constructs|esbuild|preact/.test(name)),
   ).toEqual([]);
 
+  const shipped = ["LICENSE", "dist/THIRD-PARTY-NOTICES.txt", "dist/aws/functions/api/THIRD-PARTY-NOTICES.txt"];
+  expect(shipped.filter((file) => !existsSync(join(project, "node_modules/bucketlog", file)))).toEqual([]);
+
   const program = "node_modules/.bin/bucketlog";
   const env = { BUCKETLOG_URL: await serve(`${program} serve --port 0 --kafka-port 0`, project) };
   expect(
