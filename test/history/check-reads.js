@@ -1,11 +1,14 @@
 import { groupBy } from "../../src/base/collections.ts";
 import { logOf } from "./placements.js";
 
+import { checkLookups } from "./check-lookups.js";
+
 export function* checkReads(history, placements, topics, skewMs) {
   const answered = history.reads.filter(({ error }) => !error);
   const readsByLog = groupBy(answered, logOf);
   const removal = new Removal(history, placements, topics, skewMs);
 
+  yield* checkLookups(history, placements, (place, lookup) => removal.mayHaveRemoved(place, lookup));
   for (const read of history.reads) {
     const what = `a read of ${read.topic}/${read.partition} from ${JSON.stringify(read.from)}`;
     if (read.error) {
@@ -74,9 +77,11 @@ class Removal {
     const isBeforeCut = ({ topic, partition, before, start }) =>
       topic === read.topic && partition === read.partition && start < read.end && place.offset < before;
     if (!sent || this.history.truncations.some(isBeforeCut)) return true;
-    if (read.endMs - sent.record.timestamp > retentionMs) return true;
+    // A record is no younger than its commit, which is timed by the clock of whichever process made that.
+    const agesFromMs = Math.min(sent.record.timestamp, (sent.record.sentMs ?? Infinity) + this.skewMs.low);
+    if (read.endMs - agesFromMs > retentionMs) return true;
     // A tombstone is timed from a pass, by the clock of whichever process made that.
-    const mayBeOld = read.endMs - (sent.record.timestamp + this.skewMs.low) >= tombstoneMs;
+    const mayBeOld = read.endMs - ((sent.record.sentMs ?? sent.record.timestamp) + this.skewMs.low) >= tombstoneMs;
     return compacts && ((sent.record.value === null && mayBeOld) || this.#maySupersede(place, sent, read));
   }
 

@@ -42,7 +42,10 @@ export function* checkWrites(history, placements, topics, { clocksAgree }) {
     }
   }
 
+  for (const { records } of history.refusedInSequence)
+    yield ["sequence forgotten", `${records[0].id} was next in its sequence, and was refused`];
   yield* checkOrder(placements);
+  yield* checkPipelines(placements, topics);
   yield* checkAtomicity(history, placements, topics);
 }
 
@@ -72,8 +75,9 @@ function windowMayHavePassed(history, { request, tries }, clocksAgree) {
   return (clocksAgree ? later : [first, ...later]).some(
     ({ end, endMs }) =>
       endMs - earliestMs > request.window.ms ||
-      new Set(rivals.filter((other) => other.start < end && mayFollowFirst(other)).map(rememberedAs)).size >=
-        request.window.count,
+      ((!clocksAgree || endMs - earliestMs > (history.retryDeadlineMs ?? -1)) &&
+        new Set(rivals.filter((other) => other.start < end && mayFollowFirst(other)).map(rememberedAs)).size >=
+          request.window.count),
   );
 }
 
@@ -115,6 +119,23 @@ function* checkAtomicity(history, placements, topics) {
       const sentHere = request.records.filter(({ partition }) => partition === first.partition);
       if (keepsAll && sentHere.length > together.length)
         yield ["partial write", `only some of the records sent with ${first.id} are stored`];
+    }
+  }
+}
+
+/** Batches that were under way together are stored in the order of their sequences, and none without those before it. */
+function* checkPipelines(placements, topics) {
+  for (const log of placements.byLog.values()) {
+    const sent = log.map(({ id }) => placements.sent.get(id)).filter((one) => one?.request.isPipelined);
+    for (const own of groupBy(sent, ({ request }) => request.producer).values()) {
+      let expected = 0;
+      for (const { request, record } of own) {
+        const sequence = request.sequence + request.records.indexOf(record);
+        if (sequence < expected) yield ["reordering", `${record.id} is stored after a later batch of its producer`];
+        else if (sequence > expected && topics[request.topic].keepsAll)
+          yield ["gap", `${record.id} is stored without an earlier batch of its producer`];
+        expected = sequence + 1;
+      }
     }
   }
 }

@@ -5,6 +5,9 @@
 export class History {
   attempts = [];
   reads = [];
+  lookups = [];
+  /** Batches that were refused as out of sequence, though all before them had been acknowledged. */
+  refusedInSequence = [];
   /** Requests to delete the records before an offset, whatever came of them. */
   truncations = [];
   groupCalls = [];
@@ -52,6 +55,12 @@ export class History {
   beginRead(topic, partition, from) {
     const read = { topic, partition, from, start: this.#events++ };
     return (answer) => this.reads.push({ ...read, ...answer, end: this.#events++, endMs: this.clocks().highMs });
+  }
+
+  /** `timestamp` may be "newest". */
+  beginLookup(topic, partition, timestamp) {
+    const lookup = { topic, partition, timestamp, start: this.#events++ };
+    return (answer) => this.lookups.push({ ...lookup, ...answer, end: this.#events++, endMs: this.clocks().highMs });
   }
 
   beginTruncation(topic, partition, before) {

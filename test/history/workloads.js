@@ -1,6 +1,9 @@
 import { upTo } from "../../src/base/collections.ts";
 
 const MAX_ATTEMPTS = 6;
+/** As in Kafka's idempotent producers. */
+const MAX_IN_FLIGHT = 5;
+const YEAR_MS = 365 * 86_400_000;
 
 /**
  * The clients of a run, for simulated and real processes alike. `cluster.send(operation, ...arguments)` picks a process
@@ -10,6 +13,8 @@ const MAX_ATTEMPTS = 6;
  */
 export class Clients {
   #serial = 0;
+  /** Whether some records are dated well before or after they are sent. */
+  hasOddTimes = false;
 
   constructor({ cluster, history, topics, dice, nowMs, pause, isGoing }) {
     Object.assign(this, { cluster, history, topics, dice, nowMs, pause, isGoing });
@@ -56,6 +61,45 @@ export class Clients {
       sequence = 0;
       if (this.dice.chance(0.5)) epoch++;
       else producer = undefined;
+    }
+  }
+
+  /** As Kafka's producers do: sends several batches without waiting, and again from the first that was not acknowledged. */
+  async pipelinedProducer(window) {
+    const topic = this.#anyTopic();
+    const partition = this.dice.below(this.topics[topic].partitions);
+    const isPipelined = window.count > 1000 && !this.topics[topic].isReplaced;
+    let [producer, sequence, inFlight] = [undefined, 0, []];
+    while (await this.next()) {
+      producer ??= (await this.#ask("newProducerId")).value;
+      if (producer === undefined) continue;
+      for (const wanted = 2 + this.dice.below(MAX_IN_FLIGHT - 1); inFlight.length < wanted;) {
+        const request = this.newRequest(topic, partition);
+        inFlight.push({ ...request, producer, epoch: 0, sequence, partition, window, isPipelined, isBatch: true });
+        sequence += request.records.length;
+      }
+      const sending = [];
+      for (const request of inFlight)
+        sending.push(await this.pause(0.01).then(() => ({ answer: this.write(request) })));
+      const answers = await Promise.all(sending.map(({ answer }) => answer));
+      const firstFailed = answers.findIndex(({ value }) => !value);
+      inFlight = firstFailed === -1 ? [] : inFlight.slice(firstFailed);
+      // Any but the first may simply have overtaken the one before it.
+      if (answers[0].error?.code !== "out_of_sequence") continue;
+      if (isPipelined) this.history.refusedInSequence.push(inFlight[0]);
+      [producer, sequence, inFlight] = [undefined, 0, []];
+    }
+  }
+
+  async timeLookups() {
+    while (await this.next()) {
+      const topic = this.#anyTopic();
+      const partition = this.dice.below(this.topics[topic].partitions);
+      const timestamp = this.dice.chance(0.2) ? "newest" : this.nowMs() - this.dice.below(8000);
+      await this.wait(
+        this.cluster.send("lookUp", topic, partition, timestamp),
+        this.history.beginLookup(topic, partition, timestamp),
+      );
     }
   }
 
@@ -117,7 +161,9 @@ export class Clients {
       const key = compacts ? `k${dice.below(8)}/${partition}` : mode === "key" ? `k${dice.below(100)}` : null;
       const value =
         compacts && dice.chance(0.2) ? null : id.padEnd(dice.chance(0.25) ? dice.below(largeBytes) : 0, ".");
-      return { id, key, value, partition, timestamp: this.nowMs() - dice.below(200) };
+      const sentMs = this.nowMs();
+      const aheadMs = this.hasOddTimes && dice.chance(0.2) ? dice.pick([-3000, 3000, YEAR_MS]) : 0;
+      return { id, key, value, partition, sentMs, timestamp: sentMs + aheadMs - dice.below(200) };
     });
     return { topic, records, partitioner: dice.pick(["sticky", "round-robin"]) };
   }
@@ -125,7 +171,7 @@ export class Clients {
   write(request) {
     const attempt = this.history.beginWrite(request);
     const topicIds = this.cluster.watchTopic(request.topic);
-    const sent = this.cluster.send("produce", request);
+    const sent = this.cluster.send(request.isBatch ? "produceBatch" : "produce", request);
     void sent.arrived?.then(attempt.arrived);
     return this.wait(sent, ({ value, error }) =>
       value ? attempt.acknowledged(value, topicIds()) : attempt.failed(error, topicIds()),

@@ -1,4 +1,5 @@
-import { MINUTE_MS } from "../../src/base/sizes.ts";
+import { DAY_MS, MINUTE_MS } from "../../src/base/sizes.ts";
+import { laneIdsOf } from "../../src/topics/topic.ts";
 import { Verifier } from "../../src/log/inspect/verifier.ts";
 import { leakedObjects } from "../history/leaks.js";
 
@@ -32,11 +33,39 @@ export async function* checkProgress(cluster, clients, topics) {
   }
 }
 
-export async function* checkQuiet(cluster) {
+/** With no sweep, rounds leave no lane with work and no queue with dead letters to write, and then find nothing due. */
+export async function* checkIndexAlone(cluster) {
+  cluster.count("index_alone_checked");
+  yield* checkQuiet(cluster, { sweepsAll: false });
+  const { topics, lanes, keeper, context } = cluster.newProcess("auditor").bucketlog;
+  for (const topic of (await topics.list(100)).topics) {
+    for (const lane of laneIdsOf(topic).map((laneId) => lanes.get(laneId))) {
+      await lane.catchUp();
+      if (await keeper.isDue(lane, topic, { expire: true, maxIntakeAgeMs: 0 }))
+        yield ["work not in the index", `a lane of ${topic.name} still has work`];
+    }
+  }
+  for (const space of cluster.stores.metadata.spaces.keys())
+    if (/^heartbeats\//.test(space)) yield ["work not in the index", space];
+  for (const { name } of (await context.due.readDue()).values()) yield ["idle reads", `${name} is still due`];
+}
+
+/** Promise 1 again, for writes that were in doubt and land when the cluster has long been quiet. */
+export async function landHeldWrites(cluster) {
+  if (cluster.heldWrites.length === 0) return false;
+  cluster.leapMs += 7 * DAY_MS;
+  for (const effect of cluster.heldWrites.splice(0)) await effect();
+  // One of them may have been a deletion.
+  for (const { definition } of Object.values(cluster.plan.topics)) await cluster.send("createTopic", definition).done;
+  await cluster.finishHandlers();
+  return true;
+}
+
+export async function* checkQuiet(cluster, { sweepsAll = true } = {}) {
   for (let round = 0; ; round++) {
     cluster.leapMs += 5 * MINUTE_MS;
     const writesBefore = cluster.writes;
-    const report = await cluster.runRound({ budgetMs: MINUTE_MS });
+    const report = await cluster.runRound({ budgetMs: MINUTE_MS, sweepsAll });
     if (!report || report.failures.length > 0) yield ["no progress", `maintenance fails: ${report?.failures}`];
     if (cluster.writes === writesBefore) return;
     if (round === MAX_ROUNDS) return yield ["idle writes", `maintenance still writes after ${MAX_ROUNDS} rounds`];

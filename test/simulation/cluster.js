@@ -24,6 +24,10 @@ export class Cluster {
   /** Time that has passed on every clock without any timer running. */
   leapMs = 0;
   servers = [];
+  /** Writes that land only once everything else is over. */
+  heldWrites = [];
+  /** Set if a process has said that it could not write to the index of due work. */
+  hasLostIndexItem = false;
   counts = {};
   violations = [];
   writes = 0;
@@ -36,15 +40,15 @@ export class Cluster {
 
   constructor(time, dice, plan, log) {
     Object.assign(this, { time, dice, plan, log });
-    setLevel(this.stores.metadata, NEWEST_LEVEL);
+    setLevel(this.stores.metadata, plan.upgradeAtMs === undefined ? NEWEST_LEVEL : 1);
   }
 
   nowMs() {
     return this.time.nowMs() + this.leapMs;
   }
 
-  newProcess(role) {
-    return new Process(this, `${role}${this.#born++}`);
+  newProcess(role, options) {
+    return new Process(this, `${role}${this.#born++}`, options);
   }
 
   /** A server that crashes or stops is soon replaced, under the same name or another. */
@@ -114,9 +118,11 @@ export class Cluster {
     for (const { process } of this.#idleHandlers.splice(0)) process.crash();
   }
 
-  /** One round by a new process. Undefined if it fails or crashes. */
-  async runRound(options) {
-    const process = this.newProcess("round");
+  /** One round by a new process. Undefined if it fails or crashes. With `sweepsAll`, it visits everything. */
+  async runRound({ sweepsAll, ...options }) {
+    const { cluster: tuning } = this.plan.options;
+    const whole = { ...tuning, smallClusterJournals: Infinity, sweepJournals: Infinity, sweepIntervalMs: 0 };
+    const process = this.newProcess("round", { ...this.plan.options, cluster: sweepsAll ? whole : tuning });
     const round = new Round(process.bucketlog, options);
     const running = round.run().catch((error) => this.noteWarning(process, error.stack));
     const report = await Promise.race([
@@ -166,6 +172,7 @@ export class Cluster {
 
   noteWarning(process, message) {
     this.log?.(`${this.time.nowMs() % 1e7} ${process.name} warns: ${message}`);
+    this.hasLostIndexItem ||= message.startsWith("Scheduling maintenance");
     if (ALARMING.test(message))
       this.violations.push([/missing/.test(message) ? "reference to a deleted object" : "unexpected error", message]);
   }

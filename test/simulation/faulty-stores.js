@@ -20,6 +20,7 @@ export function faultyStores(cluster, process) {
     if (cluster.down === port || strikes("throttled")) answer = { error: new StorageError("busy", "Throttled.") };
     else if (strikes("failed")) answer = { error: inDoubt() };
     else if (isWrite && strikes("landed_late")) answer = landLate(effect);
+    else if (isWrite && strikes("landed_after_all")) answer = holdUntilTheEnd(effect);
     else answer = { value: await effect() };
     cluster.trace(process, `${port}.${method} ${target}`, answer, isWrite);
 
@@ -33,6 +34,11 @@ export function faultyStores(cluster, process) {
 
   function landLate(effect) {
     cluster.track(time.sleep(dice.pick([10, 100, 1000, 4000]) * dice.random()).then(effect));
+    return { error: inDoubt() };
+  }
+
+  function holdUntilTheEnd(effect) {
+    cluster.heldWrites.push(effect);
     return { error: inDoubt() };
   }
 

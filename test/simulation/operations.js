@@ -4,21 +4,46 @@ import { newProducerId } from "../../src/log/produce/producer-ids.ts";
 import { factOf } from "../../src/queues/letters.ts";
 import { deliveryOf, withDelivery } from "../../src/records/delivery.ts";
 
+import { LaneClosed } from "../../src/log/lane/lanes.ts";
+import { encodeBatch } from "../../src/records/encode-batch.ts";
+import { topicNotFound } from "../../src/topics/topic.ts";
+
 const bytesOf = (text) => (text === null ? null : Buffer.from(text));
+
+const toRecord = ({ id, key, value, partition, timestamp }) => ({
+  partition,
+  timestamp,
+  key: bytesOf(key),
+  value: bytesOf(value),
+  headers: [{ key: bytesOf(id), value: null }],
+});
 
 /** What a client can ask of a process, done on its services. A record's id travels in a header. */
 const OPERATIONS = {
   produce: ({ producer }, { records, producer: id, epoch, sequence, partition, ...request }) =>
     producer.produce({
       ...request,
-      records: records.map(({ id, key, value, ...rest }) => ({
-        ...rest,
-        key: bytesOf(key),
-        value: bytesOf(value),
-        headers: [{ key: bytesOf(id), value: null }],
-      })),
+      records: records.map(toRecord),
       producer: id === undefined ? undefined : { id, epoch, sequences: new Map([[partition, sequence]]) },
     }),
+  /** The path that Kafka's Produce takes. */
+  async produceBatch({ producer }, { topic, partition, records, producer: id, epoch, sequence }) {
+    const numbered = records.map((record, offset) => ({ ...toRecord(record), offset }));
+    const batch = encodeBatch(numbered, { producer: { id, epoch, sequence } });
+    const writes = await producer.beginBatches(batch.bytes.length);
+    const { stored } = await writes.add(topic, partition, batch).finally(() => writes.submit());
+    const { baseOffset } = await stored.catch((error) => {
+      throw error instanceof LaneClosed ? topicNotFound(topic) : error;
+    });
+    return records.map((_, index) => ({ partition, offset: baseOffset + index }));
+  },
+  async lookUp({ fetcher }, name, partition, timestamp) {
+    const { topic, found } = await fetcher.offsets(name, partition, timestamp);
+    return {
+      topicId: topic.id,
+      found: found && { id: `${found.headers[0].key}`, offset: found.offset, timestamp: found.timestamp },
+    };
+  },
   async fetch({ fetcher }, { from, ...request }) {
     const page = await fetcher.fetch({ ...request, start: from, maxBytes: 1 << 20, minBytes: 1 });
     const records = page.records.map(({ offset, timestamp, key, value, headers }) => ({

@@ -8,6 +8,7 @@ const FAULT_CEILINGS = {
   failed: 0.04,
   succeeded_but_failed: 0.06,
   landed_late: 0.03,
+  landed_after_all: 0.01,
   hung: 0.01,
   torn_range: 0.5,
   short_page: 0.2,
@@ -17,7 +18,15 @@ const FAULT_CEILINGS = {
 };
 const DISTURBANCES = ["outage", "week_passed", "clock_skewed", "clock_jumped", "clean_stop"];
 
-export const FAULTS = [...Object.keys(FAULT_CEILINGS), ...DISTURBANCES, "handler_frozen_between_requests"];
+const GENTLE_FAULTS = ["torn_range", "short_page", "partial_delete", "freeze", "week_passed", "clean_stop"];
+export const FAULTS = [
+  ...Object.keys(FAULT_CEILINGS),
+  ...DISTURBANCES,
+  "handler_frozen_between_requests",
+  "upgraded",
+  "process_kept_to_level_1",
+  "index_alone_checked",
+];
 
 /**
  * What one seed's run is made of. Each run leaves out many of the faults and workloads, and has its own thresholds:
@@ -36,8 +45,16 @@ export function planRun(dice) {
   const chosen = [pick(kinds), ...kinds.filter(() => chance(0.15))];
   const producerWindow = chance(0.3) ? { count: pick([1, 2, 2, 3]), ms: DAY_MS } : { count: 10_000, ms: 1000 * DAY_MS };
 
+  const retryDeadlineMs = pick([0, 0, 60_000]);
+  // Without these faults nothing should get past the index of due work, and so the run is held to that.
+  const isGentle = chance(0.15);
+  const rateOf = (fault, most) => (chance(0.55) && (!isGentle || GENTLE_FAULTS.includes(fault)) ? between(0, most) : 0);
   return {
     durationMs: 6000,
+    isGentle,
+    /** When the cluster is upgraded from level 1, which may be never. Undefined if it begins at the newest level. */
+    upgradeAtMs: !isGentle && chance(0.3) ? between(0, 7000) : undefined,
+    hasOddTimes: chance(0.4),
     pauseMs: pick([150, 400, 400, 800]),
     servers: pick([0, 1, 2, 3]),
     handlers: 1 + below(4),
@@ -51,10 +68,10 @@ export function planRun(dice) {
     },
     topics: Object.fromEntries(chosen),
     producerWindow: { kind: "producers", ...producerWindow },
-    faultRates: Object.fromEntries(
-      Object.entries(FAULT_CEILINGS).map(([fault, most]) => [fault, chance(0.55) ? between(0, most) : 0]),
+    faultRates: Object.fromEntries(Object.entries(FAULT_CEILINGS).map(([fault, most]) => [fault, rateOf(fault, most)])),
+    disturbances: DISTURBANCES.filter(
+      (name) => (!isGentle || GENTLE_FAULTS.includes(name)) && chance(name.startsWith("clock") ? 0.2 : 0.5),
     ),
-    disturbances: DISTURBANCES.filter((name) => chance(name.startsWith("clock") ? 0.2 : 0.5)),
     options: {
       cacheBytes: pick([3000, 1 << 20]),
       pageBytes: 512,
@@ -77,12 +94,15 @@ export function planRun(dice) {
         eraseUnitsPerSecond: 100,
         minPollMs: 60,
         maxPollMs: 200,
+        cachedLanes: pick([1, 2, 4096, 4096]),
+        cachedGroupsOrQueues: pick([1, 1024]),
       },
       produce: {
         lingerMs: 15,
         maxFlushBytes: 2000,
         maxInlineBytes: pick([0, 400, 400, 4000]),
         producerMemory: [producerWindow.count, producerWindow.ms],
+        retryDeadlineMs: { keys: retryDeadlineMs, producers: retryDeadlineMs },
       },
       maintenance: {
         sealBytes: 3000,
@@ -107,7 +127,18 @@ export function planRun(dice) {
         maxDeadLettersPerWrite: 3,
         effortMs: 2000,
       },
-      cluster: { renewMs: 1000, leaseMs: 2200, tickMs: 250, pollMs: 700 },
+      cluster: {
+        renewMs: 1000,
+        leaseMs: 2200,
+        tickMs: 250,
+        pollMs: 700,
+        recheckedLanes: 4,
+        ...((isGentle || chance(0.3)) && {
+          smallClusterJournals: -1,
+          sweepJournals: 2,
+          sweepIntervalMs: isGentle ? 1000 * DAY_MS : 2000,
+        }),
+      },
     },
   };
 }

@@ -15,7 +15,7 @@ export class Process {
   #holds = 0;
   #thawed;
 
-  constructor(cluster, name) {
+  constructor(cluster, name, options = cluster.plan.options) {
     Object.assign(this, { cluster, name });
     const { time, dice, plan } = cluster;
     if (cluster.disturbs("clock_skewed", 0.5)) this.setSkew();
@@ -37,7 +37,15 @@ export class Process {
       },
     };
     const observer = { warn: (message) => cluster.noteWarning(this, message), count: (path) => cluster.count(path) };
-    this.bucketlog = createBucketlog(faultyStores(cluster, this), runtime, observer, plan.options);
+    this.bucketlog = createBucketlog(faultyStores(cluster, this), runtime, observer, options);
+    if (plan.upgradeAtMs !== undefined && cluster.isStormy && dice.chance(0.3)) this.#keepToLevel1();
+  }
+
+  /** It goes on writing level 1 commands, and nothing to the index, as if each had been decided before the upgrade. */
+  #keepToLevel1() {
+    this.cluster.count("process_kept_to_level_1");
+    for (const [name, value] of Object.entries({ level: 1, leftLevel1AtMs: Infinity }))
+      Object.defineProperty(this.bucketlog.context.format, name, { get: () => value, set: () => undefined });
   }
 
   setSkew() {

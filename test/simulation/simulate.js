@@ -7,10 +7,13 @@ import { History } from "../history/history.js";
 import { CHECKED_QUEUE, DOOMED_QUEUE, JOB_TOPICS, QueueClients } from "../history/queue-workloads.js";
 import { Clients } from "../history/workloads.js";
 import { VirtualTime } from "../support/virtual-time.js";
-import { checkProgress, checkQuiet, checkStorage, readTopics } from "./calm.js";
+import { upgrade } from "../../src/cluster/upgrade.ts";
+import { checkIndexAlone, landHeldWrites, checkProgress, checkQuiet, checkStorage, readTopics } from "./calm.js";
 import { Cluster } from "./cluster.js";
 import { checkDamage } from "./damage.js";
 import { planRun } from "./plan.js";
+
+import { watchMachines } from "./watch-machines.js";
 
 /** No run needs nearly this long to finish what was under way when the faults stopped. */
 const MAX_CALM_MS = 120_000;
@@ -42,6 +45,12 @@ export async function simulate(seed, log) {
   const groups = new GroupClients(clients, plan.sessionTimeoutMs);
   const queues = plan.queue && new QueueClients(clients, plan.queue);
   const { violations } = cluster;
+  clients.hasOddTimes = plan.hasOddTimes;
+  if (plan.upgradeAtMs === undefined) {
+    history.refusesLateRequests = true;
+    history.retryDeadlineMs = plan.options.produce.retryDeadlineMs.keys || undefined;
+  }
+  const stopWatching = watchMachines(violations);
   const stuck = () =>
     time.sleep(plan.durationMs + MAX_CALM_MS).then(() => violations.push(["no progress", "work never ended"]));
   await time
@@ -51,7 +60,8 @@ export async function simulate(seed, log) {
         storm(cluster, clients, groups, queues).then(() => calm(cluster, clients, groups, queues)),
       ]),
     )
-    .catch((error) => violations.push(["unexpected error", error.stack]));
+    .catch((error) => violations.push(["unexpected error", error.stack]))
+    .finally(stopWatching);
 
   violations.unshift(...checkHistory(history, plan.topics, cluster.skewMs));
   const counts = { ...cluster.counts };
@@ -89,9 +99,11 @@ async function storm(cluster, clients, groups, queues) {
     () => clients.keyedProducer(),
     () => clients.sequencedProducer(plan.producerWindow),
     () => clients.conditionalProducer(),
+    () => clients.pipelinedProducer(plan.producerWindow),
+    () => clients.timeLookups(),
   ];
   const running = [
-    ...[...optional.slice(0, 3), ...optional].filter(() => dice.chance(0.6)).map((start) => start()),
+    ...[...optional.slice(0, 3), ...optional].filter(() => dice.chance(0.5)).map((start) => start()),
     clients.tailingReader(),
     clients.seekingReader(),
     clients.administrator(),
@@ -106,6 +118,7 @@ async function storm(cluster, clients, groups, queues) {
         ]
       : []),
     scheduleRounds(cluster),
+    upgradeOnTime(cluster),
     disturb(cluster),
   ];
   await time.sleep(plan.durationMs);
@@ -119,6 +132,18 @@ async function scheduleRounds(cluster) {
     await time.sleep(dice.between(0, plan.servers > 0 ? 3000 : 1000));
     cluster.track(cluster.runRound({ budgetMs: dice.pick([0, 150, 5000]) }));
   }
+}
+
+async function upgradeOnTime(cluster) {
+  const { time, plan } = cluster;
+  if (!(plan.upgradeAtMs < plan.durationMs)) return;
+  await time.sleep(plan.upgradeAtMs);
+  const process = cluster.newProcess("upgrade");
+  const upgrading = upgrade(process.bucketlog).then(
+    () => cluster.count("upgraded"),
+    (error) => cluster.noteWarning(process, error.message),
+  );
+  await Promise.race([upgrading, process.died.promise]);
 }
 
 async function disturb(cluster) {
@@ -154,7 +179,9 @@ async function calm(cluster, clients, groups, queues) {
     if (failure) cluster.violations.push(["no progress", failure]);
     await cluster.finishHandlers();
   }
+  if (cluster.plan.isGentle && !cluster.hasLostIndexItem) await note(checkIndexAlone(cluster));
   await note(checkQuiet(cluster));
+  if (await landHeldWrites(cluster)) await note(checkQuiet(cluster));
   await note(readTopics(cluster, clients));
   await note(checkStorage(cluster));
   if (cluster.violations.length === 0) await note(checkDamage(cluster, clients, clients.history));

@@ -83,8 +83,9 @@ export class LaneKeeper {
     } catch (error) {
       if (error instanceof Overtaken) return;
       if (!(error instanceof Gone)) throw error;
+      // Even under one leader the state may have been stale, if the process held two copies of the lane.
       await lane.catchUp();
-      if (!lane.state.closed && lane.state.leaderEpoch === epoch) throw error;
+      if (!lane.state.closed && lane.state.revision === work.revision) throw error;
     }
   }
 
@@ -96,6 +97,8 @@ export class LaneKeeper {
 
 class LaneWork {
   private readonly scanner: Scanner;
+  /** The revision from which the latest step was planned. */
+  revision: number | undefined;
   private steps = 0;
   private readonly damaged = new Set<string>();
 
@@ -188,9 +191,11 @@ class LaneWork {
     decide: (layout: Layout) => Plan | undefined,
   ): Promise<{ plan: Plan; swap: Swap } | undefined> {
     if (this.steps > 0 && this.turn.isOver()) return undefined;
+    this.revision = this.lane.state.revision;
     return withManifest(this.context, this.lane, (manifest) => {
       const { state } = this.lane;
       if (state.closed || state.leaderEpoch !== this.epoch) throw new Overtaken();
+      this.revision = state.revision;
       const layout = { state, manifest, damaged: this.damaged, ...this.given };
       const plan = decide(layout);
       return plan === undefined ? undefined : { plan, swap: new Swap(this.context, this.lane, this.epoch, layout) };
