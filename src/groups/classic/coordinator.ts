@@ -1,5 +1,5 @@
 import { NEEDS, type Requester, trustedCaller } from "../../auth/rules.ts";
-import { invalid, required } from "../../base/errors.ts";
+import { required } from "../../base/errors.ts";
 import { isOlderThan } from "../../base/runtime.ts";
 import { SECOND_MS } from "../../base/sizes.ts";
 import { TimeLimit } from "../../base/time-limit.ts";
@@ -114,7 +114,7 @@ export class Coordinator {
       }
       const isCurrent = (): boolean => group.state.classic.generation === claim.generation;
       await this.waitWhile(group, claim, () => isCurrent() && group.state.classic.phase === "assigning", signal);
-      await this.trackAssigned(group, claim);
+      await this.trackAssigned(group, claim, "find");
       if (!isCurrent() || group.state.classic.phase !== "stable") refuseIf("rebalancing");
       return { protocolType, protocol, assignment: Buffer.from(memberIn(group, claim.memberId).assignment, "base64") };
     });
@@ -182,7 +182,6 @@ export class Coordinator {
     return found.map(({ name, classic }) => ({ ...classic, name, members: [] }));
   }
 
-  /** Kafka lets the group with the empty name have offsets, but no members. */
   private async asMember<Result>(
     name: string,
     { grants }: Requester,
@@ -190,18 +189,18 @@ export class Coordinator {
     options = {},
   ): Promise<Result> {
     grants.require(...NEEDS.joinGroup, name);
-    if (name === "") throw invalid("group", "a group needs a name to have members.");
     return this.services.directory.using(name, work, options);
   }
 
   /** It returns with the member there, and so throws if one of its topics has been made again. */
-  private async trackAssigned(group: Group, claim: Claim): Promise<void> {
+  private async trackAssigned(group: Group, claim: Claim, read?: "find"): Promise<void> {
     refuseIf(identityRefusal(group.state.classic, claim));
     const assigned = assignmentOf(group.state.classic, memberIn(group, claim.memberId));
     await trackTopics(
       this.services,
       group,
       assigned.map(({ topic }) => topic),
+      read,
     );
     refuseIf(identityRefusal(group.state.classic, claim));
   }

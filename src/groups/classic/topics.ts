@@ -8,12 +8,17 @@ import { learnTopic } from "../learn.ts";
 import type { GroupServices } from "../services.ts";
 
 /**
- * Brings the group's record of these topics up to date. Usually that takes no request. The names come from clients'
- * opaque bytes, so any that is not a topic's is passed over.
+ * Brings the group's record of these topics up to date. With `lookUp`, that usually takes no request. The names come
+ * from clients' opaque bytes, so any that is not a topic's is passed over.
  */
-export async function trackTopics(services: GroupServices, group: Group, names: readonly string[]): Promise<void> {
+export async function trackTopics(
+  services: GroupServices,
+  group: Group,
+  names: readonly string[],
+  read: "find" | "lookUp" = "lookUp",
+): Promise<void> {
   await mapLimited([...new Set(names)], PARALLEL_LANES, async (name) => {
-    const topic = await services.topics.lookUp(name).catch(orIf("invalid_request", undefined));
+    const topic = await services.topics[read](name).catch(orIf("invalid_request", undefined));
     const knownId = group.state.topics.get(name)?.id;
     if (!topic || topic.id === knownId) return;
     const reset = knownId === undefined ? "error" : "earliest";

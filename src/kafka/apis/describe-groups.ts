@@ -1,7 +1,9 @@
+import { NEEDS } from "../../auth/rules.ts";
 import { hasCode } from "../../base/errors.ts";
 import { defineApi } from "../api.ts";
 import { array, bool, bytes, int16, int32, list, maybeString, operations, since, string } from "../codec/types.ts";
 import { attempt, FOR_GROUPS } from "../errors.ts";
+import { groupIdOf, groupNameOf } from "../group-names.ts";
 import { eachPart } from "../parts.ts";
 
 /** HTTP members are shown as Kafka's consumers would be, so that Kafka's tools can report on any group. */
@@ -38,7 +40,7 @@ export const describeGroups = defineApi(
       [...new Set(groups)],
       (name) => ({ name }),
       (name) => {
-        return call.bucketlog.coordinator.describe(name, call).catch((error: unknown) => {
+        return call.bucketlog.coordinator.describe(groupNameOf(name), call).catch((error: unknown) => {
           if (hasCode(error, "group_not_found")) return { state: "Dead" };
           throw error;
         });
@@ -67,9 +69,9 @@ export const listGroups = defineApi(
       async () => {
         const admits = (filter: string[], value: string): boolean =>
           filter.length === 0 || filter.some((one) => one.toLowerCase() === value.toLowerCase());
-        const all = await call.bucketlog.coordinator.list((name) => call.grants.allow("any", "group", name));
+        const all = await call.bucketlog.coordinator.list((name) => call.grants.allow(...NEEDS.seeGroup, name));
         const wanted = all.filter(({ state }) => admits(states, state) && admits(types, "classic"));
-        return { groups: wanted.map((group) => ({ ...group, type: "classic" })) };
+        return { groups: wanted.map((group) => ({ ...group, name: groupIdOf(group.name), type: "classic" })) };
       },
       FOR_GROUPS,
     ),
@@ -90,7 +92,7 @@ export const deleteGroups = defineApi(
       groups,
       (name) => ({ name }),
       async (name): Promise<undefined> => {
-        await call.bucketlog.groups.delete(name, call);
+        await call.bucketlog.groups.delete(groupNameOf(name), call);
       },
       FOR_GROUPS,
     ),

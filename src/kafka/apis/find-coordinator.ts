@@ -2,6 +2,7 @@ import { NEEDS } from "../../auth/rules.ts";
 import { defineApi } from "../api.ts";
 import { array, between, int16, int32, int32OrNone, int8, list, maybeString, since, string } from "../codec/types.ts";
 import { KafkaError } from "../errors.ts";
+import { groupNameOf } from "../group-names.ts";
 import { eachPart } from "../parts.ts";
 import { noTransactions } from "./init-producer-id.ts";
 
@@ -45,7 +46,7 @@ export const findCoordinator = defineApi(
         if (keyType === KEY_TYPE.transaction) throw noTransactions(call);
         if (keyType !== KEY_TYPE.group)
           throw new KafkaError("UNSUPPORTED_VERSION", "Bucketlog does not have share groups.");
-        call.grants.require(...NEEDS.seeGroup, name);
+        call.grants.require(...NEEDS.seeGroup, groupNameOf(name));
         return brokers.chosenFor(name);
       },
     );

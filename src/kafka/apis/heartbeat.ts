@@ -43,6 +43,7 @@ export const leaveGroup = defineApi(
     }
     const isOwn = (code = 0): boolean =>
       call.version >= 3 && [0, ERROR.UNKNOWN_MEMBER_ID, ERROR.FENCED_INSTANCE_ID].includes(code);
-    return { errorCode: members.find(({ errorCode }) => !isOwn(errorCode))?.errorCode, members };
+    const failure = members.find(({ errorCode }) => !isOwn(errorCode));
+    return failure ? { errorCode: failure.errorCode } : { members };
   },
 );

@@ -1,9 +1,11 @@
 import { NEEDS, requireOffsetCommit } from "../../auth/rules.ts";
+import { hasCode } from "../../base/errors.ts";
 import { MAX_COMMIT_METADATA_LENGTH } from "../../groups/commands.ts";
 import { defineApi } from "../api.ts";
 import { between, int16, int32, int32OrNone, int64, list, maybeString, since, string } from "../codec/types.ts";
 import { attempt, ERROR, FOR_GROUPS, KafkaError } from "../errors.ts";
 import { onGroup } from "../group-errors.ts";
+import { groupNameOf } from "../group-names.ts";
 import { eachPartition } from "../parts.ts";
 
 const CONNECTION_ID_DIGITS = 12;
@@ -36,7 +38,8 @@ export const offsetCommit = defineApi(
     },
     response: { throttleMs: since(3, int32), topics: results },
   },
-  async ({ group, topics, ...member }, call) => {
+  async ({ group: id, topics, ...member }, call) => {
+    const group = groupNameOf(id);
     const checked = await eachPartition(
       call,
       topics,
@@ -49,7 +52,7 @@ export const offsetCommit = defineApi(
           offset: Math.min(offset, Number.MAX_SAFE_INTEGER),
           ...(metadata && { metadata }),
         };
-        return call.bucketlog.topics.using(topic, partition, () => Promise.resolve({ commit }));
+        return call.bucketlog.topics.using(topic, partition, () => Promise.resolve({ commit })).catch(badNameAsUnknown);
       },
       FOR_GROUPS,
     );
@@ -92,7 +95,7 @@ export const offsetDelete = defineApi(
         const answered = await eachPartition(
           call,
           topics,
-          (topic, { partition }) => groups.deleteOffset(group, { topic, partition }, call),
+          (topic, { partition }) => groups.deleteOffset(group, { topic, partition }, call).catch(badNameAsUnknown),
           { ...FOR_GROUPS, group_active: "GROUP_SUBSCRIBED_TO_TOPIC" },
         );
         // Clients retry only for an error of the whole request.
@@ -105,3 +108,10 @@ export const offsetDelete = defineApi(
       FOR_GROUPS,
     ),
 );
+
+/** Kafka answers for a topic that could not exist as it does for one that does not. */
+function badNameAsUnknown(error: unknown): never {
+  throw hasCode(error, "invalid_request") && error.fields.field === "name"
+    ? new KafkaError("UNKNOWN_TOPIC_OR_PARTITION")
+    : error;
+}

@@ -15,6 +15,7 @@ import {
   string,
 } from "../codec/types.ts";
 import { ERROR, FOR_GROUPS } from "../errors.ts";
+import { groupNameOf } from "../group-names.ts";
 import { eachPart } from "../parts.ts";
 
 const asked = nullable(list({ name: string, partitions: array(int32) }));
@@ -54,7 +55,7 @@ export const offsetFetch = defineApi(
       call,
       wanted,
       ({ group }) => ({ group }),
-      ({ group, topics }) => offsetsOf(call, group, topics),
+      ({ group, topics }) => offsetsOf(call, groupNameOf(group), topics),
       FOR_GROUPS,
     );
     const errorCode = groups[0]?.errorCode;

@@ -123,6 +123,57 @@ export async function groupScript(session) {
   await session.ask("empty", "DeleteGroups", { Groups: [Group] });
   await committed("a deleted group");
 
+  const nameless = { Group: "" };
+  await session.ask("no name", "FindCoordinator", { CoordinatorKey: "", CoordinatorKeys: [""] });
+  await committed("no name, before a commit", undefined, "");
+  await commit("no name", outsider, {}, nameless);
+  await commit("no name, from a stranger", stranger, {}, nameless);
+  await committed("no name", undefined, "");
+  await describe("no name", "");
+  await beat("no name", stranger, nameless);
+  await sync("no name", stranger, nameless);
+  await leave("no name", stranger, nameless);
+  await forget("no name", "");
+  await session.ask("no name", "DeleteGroups", { Groups: [""] });
+  await committed("no name, after its deletion", undefined, "");
+
+  const odd = { Group: session.name("odd é/%:* ") };
+  const Partitions = [9, 4].map((Offset) => ({ Partition: 0, Offset }));
+  await commit("an odd name, and one partition twice", outsider, {}, { ...odd, Topics: [{ Topic, Partitions }] });
+  await committed("an odd name", undefined, odd.Group);
+  await commit("an outsider with an id", { ...outsider, MemberID: "stranger" }, { Offset: 6, Metadata: "" }, odd);
+  await commit("a generation without an id", { ...outsider, Generation: 0 }, { Offset: 7 }, odd);
+  await commit("no topics", outsider, {}, { ...odd, Topics: [] });
+  await commit("a negative partition", outsider, { Partition: -1 }, odd);
+  await commit("a topic name that cannot exist", outsider, {}, { ...odd, name: "no such/name" });
+  await committed(
+    "odd topics and partitions",
+    [
+      { Topic, Partitions: [-1, 0, 7] },
+      { Topic: "no such/name", Partitions: [0] },
+    ],
+    odd.Group,
+  );
+  await committed("no topics", [], odd.Group);
+  await session.ask("odd topics and partitions", "OffsetDelete", {
+    ...odd,
+    Topics: [Topic, missing, "no such/name"].map((name) => ({
+      Topic: name,
+      Partitions: [{ Partition: 1 }, { Partition: 7 }],
+    })),
+  });
+  await session.ask("no groups", "DescribeGroups", { Groups: [] });
+  await session.ask("no groups", "DeleteGroups", { Groups: [] });
+  await join("no time to rebalance", { Group: session.name("hasty"), RebalanceTimeoutMillis: 0 });
+  const unusual = { Group: session.name("unusual") };
+  const lone = await join("bytes that are no subscription", {
+    ...unusual,
+    Protocols: [{ Name: "range", Metadata: base64("?") }],
+  });
+  await sync("an assignment for nobody", lone, { ...unusual, GroupAssignment: [given("stranger", 0)] });
+  await commit("a partition that it was not given", lone, {}, unusual);
+  await leave("an unusual member", lone, unusual);
+
   if (
     ["SyncGroup", "Heartbeat", "LeaveGroup"].some((api) => session.versionOf(api) < 3) ||
     session.versionOf("JoinGroup") < 5
