@@ -39,6 +39,7 @@ export const RARE_PATHS = [
   "member_rejoined",
   "revocation_announced",
   "partition_released",
+  "late_command_refused",
   "closed_journal_met",
   "spilled",
   "spills_merged",

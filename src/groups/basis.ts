@@ -43,13 +43,18 @@ function dependenciesOf(state: GroupState, command: GuardedCommand): Dependency[
     case "join": {
       const shares = (other: typeof command.member, field: "instanceId" | "follows"): boolean =>
         other[field] !== undefined && other[field] === command.member[field];
-      return [...state.members.values()]
-        .filter((other) => shares(other, "instanceId") || shares(other, "follows"))
-        .map(onMember);
+      const replaced = [...state.members.values()].filter(
+        (other) => shares(other, "instanceId") || shares(other, "follows"),
+      );
+      return onJoin(state, command.member, replaced);
     }
     case "classic-join": {
       const { id, instanceId = null } = command.member;
-      return state.classic.members.filter((one) => one.id === id || one.instanceId === instanceId).map(onMember);
+      return onJoin(
+        state,
+        command.member,
+        state.classic.members.filter((one) => one.id === id || one.instanceId === instanceId),
+      );
     }
     case "subscribe": {
       const member = state.members.get(command.memberId);
@@ -75,6 +80,16 @@ function onSlot(slot: Slot | undefined): Dependency {
     facts: [committed?.offset, committed?.timeMs, setBy?.arrivalMs, setBy?.connectionId],
     lastChange: setBy ?? (committed && { arrivalMs: committed.timeMs }),
   };
+}
+
+/** An instance id that is free may have been taken and freed again since the join was sent. */
+function onJoin(
+  { departedArrivalMs }: GroupState,
+  { instanceId }: { instanceId?: string },
+  replaced: Session[],
+): Dependency[] {
+  if (replaced.length > 0 || instanceId === undefined) return replaced.map(onMember);
+  return [{ facts: [departedArrivalMs], lastChange: { arrivalMs: departedArrivalMs ?? 0 } }];
 }
 
 function onMember(member: Session): Dependency {

@@ -59,7 +59,10 @@ export class Group {
   async append(command: GroupCommand): Promise<Exclude<GroupOutcome, { kind: "closed" | "full" | "late" }>> {
     const outcome = await this.journal.append(command);
     if (outcome.kind === "closed") throw new JournalClosed();
-    if (outcome.kind === "late") throw overtaken();
+    if (outcome.kind === "late") {
+      this.context.observer.count("late_command_refused");
+      throw overtaken();
+    }
     if (outcome.kind !== "full") return outcome;
     const detail = `Group ${quote(this.entry.name)} would have more than ${LIMITS[outcome.of]}. Split it into several.`;
     throw new BucketlogError("too_large", detail);

@@ -19,6 +19,7 @@ import {
   heldSlot,
   isInUse,
   type Member,
+  noteDeparted,
   positionOf,
   restoreGroup,
   sessionsOf,
@@ -66,7 +67,11 @@ export const groupMachine: Machine<GroupState, GroupCommand, GroupOutcome> = {
       case "classic-commit":
         return applyClassic(state, command, timeMs);
       case "leave":
-        if (removeClassic(state.classic, command.memberIds, timeMs)) state.epoch++;
+        if (removeClassic(state, command.memberIds, timeMs)) state.epoch++;
+        noteDeparted(
+          state,
+          command.memberIds.flatMap((id) => state.members.get(id) ?? []),
+        );
         if (command.memberIds.filter((id) => state.members.delete(id)).length > 0) rebalance(state);
         return DONE;
       case "release":

@@ -60,6 +60,8 @@ export interface GroupState {
   topics: Map<string, GroupTopic>;
   /** Its Kafka members. A group never has those and HTTP members at once. */
   classic: ClassicState;
+  /** The latest arrival in `setBy` among the members with an instance id that have gone. */
+  departedArrivalMs?: number;
 }
 
 export interface TopicPartition {
@@ -76,6 +78,14 @@ export type Session = Pick<Member, "id" | "sessionTimeoutMs" | "joinedAtMs" | "s
 
 export function sessionsOf({ members, classic }: GroupState): Session[] {
   return [...members.values(), ...classic.members];
+}
+
+/** For members that are being removed, so that a join from before theirs cannot take the instance id that they free. */
+export function noteDeparted(state: GroupState, members: readonly Pick<Member, "instanceId" | "setBy">[]): void {
+  for (const { instanceId, setBy } of members) {
+    if (instanceId !== undefined && setBy)
+      state.departedArrivalMs = Math.max(state.departedArrivalMs ?? 0, setBy.arrivalMs);
+  }
 }
 
 export function slotOf(state: GroupState, { topic, partition }: TopicPartition): Slot | undefined {

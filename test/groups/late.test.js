@@ -58,6 +58,15 @@ describe.each(Object.entries(STALLS))("a server that stalls %s", (_, stall) => {
     expect([await wake(), await live.beat()]).toEqual(["request_expired", "ok"]);
   });
 
+  scenario("does not take the instance id of a member that has come and gone since", async (world) => {
+    await withGroup(world);
+    const wake = await stalled(world, stall, (slow) => newMember(world, { instanceId: "one" }).join(NEVER, slow));
+    const removed = await settled(world, { instanceId: "one" });
+    await world.process().coordinator.leave("g", removed);
+    // Kafka's consumers join again when they are unknown, and stop for good when they are fenced.
+    expect([await wake(), await removed.beat()]).toEqual(["request_expired", "unknown_member"]);
+  });
+
   scenario("does not bring back a Kafka member's old subscription", async (world) => {
     const member = await settled(world, { protocols: subscribedTo("old") });
     const wake = await stalled(world, stall, (slow) => member.join(NEVER, slow));

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { setOffsets } from "../apply-offsets.ts";
 import { DONE, type GroupOutcome, MAX_MEMBERS } from "../commands.ts";
-import { type GroupState, isInUse } from "../state.ts";
+import { type GroupState, isInUse, noteDeparted } from "../state.ts";
 import type { Claim, ClassicCommand, ClassicMember, ClassicState, RefusalReason } from "./commands.ts";
 import { arrivalOf } from "../../journal/late.ts";
 
@@ -34,7 +34,7 @@ export function applyClassic(state: GroupState, command: ClassicCommand, timeMs:
         classic.phase === "joining" ? !isReady : id === classic.leaderId;
       if (classic.phase !== "stable")
         removeClassic(
-          classic,
+          state,
           classic.members.filter(isAwaited).map(({ id }) => id),
           timeMs,
         );
@@ -44,9 +44,14 @@ export function applyClassic(state: GroupState, command: ClassicCommand, timeMs:
 }
 
 /** False if none of them was a member. */
-export function removeClassic(classic: ClassicState, memberIds: readonly string[], timeMs: number): boolean {
+export function removeClassic(state: GroupState, memberIds: readonly string[], timeMs: number): boolean {
+  const { classic } = state;
   const staying = classic.members.filter(({ id }) => !memberIds.includes(id));
   if (staying.length === classic.members.length) return false;
+  noteDeparted(
+    state,
+    classic.members.filter(({ id }) => memberIds.includes(id)),
+  );
   classic.members = staying;
   prepare(classic, timeMs);
   completeIfReady(classic, timeMs);
