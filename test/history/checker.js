@@ -1,3 +1,4 @@
+import { checkClassicGroups } from "./check-classic.js";
 import { checkGroups } from "./check-groups.js";
 import { checkQueues } from "./check-queues.js";
 import { checkReads, checkSurvivors } from "./check-reads.js";
@@ -18,6 +19,7 @@ export function checkHistory(history, topics, skewMs = { low: 0, high: 0 }) {
     ...checkWrites(history, placements, topics, { clocksAgree: skewMs.low === skewMs.high }),
     ...checkReads(history, placements, topics, skewMs),
     ...checkGroups(history, placements, topics),
+    ...checkClassicGroups(history, topics, skewMs),
     ...checkQueues(history, skewMs),
     ...checkSurvivors(finalReads, placements, topics),
   ];

@@ -11,6 +11,8 @@ export class History {
   /** Requests to delete the records before an offset, whatever came of them. */
   truncations = [];
   groupCalls = [];
+  /** Set once the cluster is known never to have been at level 1, which cannot refuse every late request. */
+  refusesLateRequests = false;
   queueCalls = [];
   #events = 0;
 

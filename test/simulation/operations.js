@@ -3,6 +3,7 @@ import { sum } from "../../src/base/sizes.ts";
 import { newProducerId } from "../../src/log/produce/producer-ids.ts";
 import { factOf } from "../../src/queues/letters.ts";
 import { deliveryOf, withDelivery } from "../../src/records/delivery.ts";
+import { CLASSIC_OPERATIONS } from "./classic-operations.js";
 
 import { LaneClosed } from "../../src/log/lane/lanes.ts";
 import { encodeBatch } from "../../src/records/encode-batch.ts";
@@ -20,6 +21,7 @@ const toRecord = ({ id, key, value, partition, timestamp }) => ({
 
 /** What a client can ask of a process, done on its services. A record's id travels in a header. */
 const OPERATIONS = {
+  ...CLASSIC_OPERATIONS,
   produce: ({ producer }, { records, producer: id, epoch, sequence, partition, ...request }) =>
     producer.produce({
       ...request,

@@ -1,6 +1,7 @@
 import { upTo } from "../../src/base/collections.ts";
 import { DAY_MS } from "../../src/base/sizes.ts";
 import { checkHistory } from "../history/checker.js";
+import { ClassicClients } from "../history/classic-workloads.js";
 import { diceFrom } from "../history/dice.js";
 import { CHECKED_GROUP, DOOMED_GROUP, GroupClients } from "../history/group-workloads.js";
 import { History } from "../history/history.js";
@@ -43,6 +44,7 @@ export async function simulate(seed, log) {
   });
 
   const groups = new GroupClients(clients, plan.sessionTimeoutMs);
+  groups.classic = plan.hasKafkaGroups ? new ClassicClients(clients, plan.sessionTimeoutMs) : undefined;
   const queues = plan.queue && new QueueClients(clients, plan.queue);
   const { violations } = cluster;
   clients.hasOddTimes = plan.hasOddTimes;
@@ -117,6 +119,7 @@ async function storm(cluster, clients, groups, queues) {
           ...upTo(plan.queue.workers).map(() => queues.worker()),
         ]
       : []),
+    ...(groups.classic?.start() ?? []),
     scheduleRounds(cluster),
     upgradeOnTime(cluster),
     disturb(cluster),
@@ -167,7 +170,7 @@ async function calm(cluster, clients, groups, queues) {
   };
   await cluster.settle();
   await note(checkProgress(cluster, clients, topics));
-  const stuck = cluster.plan.groupMembers > 0 && (await groups.drain());
+  const stuck = (cluster.plan.groupMembers > 0 && (await groups.drain())) || (await groups.classic?.drain());
   if (stuck) cluster.violations.push(["no progress", stuck]);
   await Promise.all(cluster.servers.map((server) => server.stop()));
   cluster.retireHandlers();
