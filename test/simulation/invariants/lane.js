@@ -31,8 +31,11 @@ export function checkLaneState({ closed, partitionCount, partitions, slices, key
     const { endOffset } = partitions.get(Number(name.split(":")[1]));
     ok(recent.length > 0 && recent.length <= 5, "a producer's last five batches are remembered");
     recent.forEach(([sequence, count, offset], index) => {
-      const [nextSequence = sequence + count, , nextOffset = endOffset] = recent[index + 1] ?? [];
-      ok(nextSequence === sequence + count && offset + count <= nextOffset, "remembered batches follow each other");
+      const [nextSequence = (sequence + count) % 2 ** 31, , nextOffset = endOffset] = recent[index + 1] ?? [];
+      ok(
+        nextSequence === (sequence + count) % 2 ** 31 && offset + count <= nextOffset,
+        "remembered batches follow each other",
+      );
     });
   }
 }
