@@ -5,7 +5,7 @@ import typescript from "typescript-eslint";
 const FROM_RUNTIME = "The core takes time, chance and ids from its Runtime, so that a simulation can replay it.";
 
 export default typescript.config(
-  { ignores: ["dist", ".tools", ".bucketlog", "cdk.out"] },
+  { ignores: ["dist", ".tools", ".releases", ".bucketlog", "cdk.out"] },
   js.configs.recommended,
   { languageOptions: { globals: globals.node }, rules: { eqeqeq: "error", "prefer-const": "error" } },
   { files: ["test/browser/**"], languageOptions: { globals: globals.browser } },

@@ -10,10 +10,10 @@ const running = new Set();
 process.once("exit", () => running.forEach((child) => child.kill("SIGKILL")));
 
 /** Starts the built program. `ended` gives its exit code and all that it printed. */
-export function launch(args, { env = {}, shell } = {}) {
+export function launch(args, { env = {}, shell, program = PROGRAM } = {}) {
   const inherited = Object.entries(process.env).filter(([name]) => !name.startsWith("BUCKETLOG_"));
   const options = { env: { ...Object.fromEntries(inherited), ...OFFLINE_AWS_ENV, ...env } };
-  const command = [process.execPath, PROGRAM, ...args];
+  const command = [process.execPath, program, ...args];
   // With `shell`, "$@" in that script is the program and its arguments.
   const child = shell
     ? spawn("bash", ["-c", shell, "bash", ...command], options)
