@@ -9,6 +9,7 @@ import { systemRuntime } from "../../src/base/system-runtime.ts";
 import { listen } from "../../src/http/server.ts";
 import { listenForKafka } from "../../src/kafka/server.ts";
 import { apiAt } from "../support/api.js";
+import { newApp } from "../support/app.js";
 import { fetchAnswer, fetchRequest } from "../support/frames.js";
 import { openWire } from "../support/kafka.js";
 import { until } from "../support/wait.js";
@@ -172,6 +173,20 @@ test("long polls that have too few bytes count only those, and answer with them 
     const [partial, other] = await Promise.all([waiting, api.fetch("t")]);
     expect([partial.body.records.length, other.body.records.length]).toEqual([1, 1]);
   }
+});
+
+test("a tail's page counts until the socket has taken it, however small it is", async () => {
+  const { app, process } = newApp();
+  await produce(process, "t", ["first"]);
+  const reader = (await app.request(`${PARTITION}/tail?offset=0`)).body.getReader();
+  await reader.read();
+  const second = reader.read();
+  await produce(process, "t", ["x".repeat(50_000)]);
+  await second;
+  await delay(20);
+  expect(process.answerBudget.heldBytes).toBeGreaterThan(50_000);
+  await reader.cancel();
+  await until("the memory to come back", () => process.answerBudget.heldBytes === 0);
 });
 
 test("a listing that nobody reads is counted too", async () => {

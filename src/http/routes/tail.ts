@@ -1,5 +1,4 @@
 import { z } from "@hono/zod-openapi";
-import { streamSSE } from "hono/streaming";
 import { invalid } from "../../base/errors.ts";
 import { SECOND_MS } from "../../base/sizes.ts";
 import type { FetchRequest } from "../../log/fetch/fetcher.ts";
@@ -7,8 +6,8 @@ import type { Api } from "../api.ts";
 import { DEFAULT_FETCH_BYTES, DEFAULT_FETCH_RECORDS } from "../limits.ts";
 import { partitionParams } from "../schemas.ts";
 import { keyOf, selection, startOf, topicId } from "./fetch.ts";
-import type { Sink } from "../../base/answer-budget.ts";
 import { nodeSideOf } from "../context.ts";
+import { EventStream, EVENT_STREAM_HEADERS } from "../event-stream.ts";
 
 /** Proxies close a stream that stays silent for long. */
 const KEEP_ALIVE_MS = 15 * SECOND_MS;
@@ -71,33 +70,25 @@ export function tailRoute(api: Api): void {
 
       // Hono answers HEAD through this handler, and never reads or cancels the stream.
       if (context.req.method === "HEAD") return context.body(null, 200, { "content-type": "text/event-stream" });
-      return streamSSE(context, (stream) =>
-        api.whileWanted(context, async (signal) => {
-          const sink: Sink = {
-            async write(chunks) {
-              for (const chunk of chunks) await stream.write(chunk);
-            },
-            drop() {
-              stream.abort();
-              nodeSideOf(context).incoming?.socket.destroy();
-            },
-          };
-          try {
-            const { buffersAnswers } = api.platform;
-            if (buffersAnswers) unsent.unshift(Buffer.from(`retry: ${RECONNECT_MS}\n\n`));
-            for (let hasNews = beginsWithRecords; ; hasNews = true) {
-              await reservation.send(unsent.splice(0), sink);
-              if (signal.aborted || stream.aborted || (buffersAnswers && hasNews)) break;
-              await read(KEEP_ALIVE_MS, signal);
-              await api.gate.admit(context);
-            }
-            await reservation.send([Buffer.from(event("event: end", "{}"))], sink);
-          } catch (error) {
-            const problem = JSON.stringify(api.problemOf(error, context));
-            await reservation.send([Buffer.from(event("event: problem", problem))], sink);
+      const stream = new EventStream(() => nodeSideOf(context).incoming?.socket.destroy());
+      const follow = async (signal: AbortSignal): Promise<void> => {
+        try {
+          const { buffersAnswers } = api.platform;
+          if (buffersAnswers) unsent.unshift(Buffer.from(`retry: ${RECONNECT_MS}\n\n`));
+          for (let hasNews = beginsWithRecords; ; hasNews = true) {
+            await reservation.send(unsent.splice(0), stream);
+            if (signal.aborted || !stream.isOpen || (buffersAnswers && hasNews)) break;
+            await read(KEEP_ALIVE_MS, signal);
+            await api.gate.admit(context);
           }
-        }),
-      );
+          await reservation.send([Buffer.from(event("event: end", "{}"))], stream);
+        } catch (error) {
+          const problem = JSON.stringify(api.problemOf(error, context));
+          await reservation.send([Buffer.from(event("event: problem", problem))], stream);
+        }
+      };
+      void api.whileWanted(context, follow).finally(() => stream.end());
+      return context.body(stream.body, 200, EVENT_STREAM_HEADERS);
     },
   );
 }
