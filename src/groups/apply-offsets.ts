@@ -30,7 +30,7 @@ export function verdictOn(slot: Slot, commit: CommitOrder, offset: number, rewin
   const last = lastOrderIn(slot, commit);
   if (rewind > last.serial || (rewind === last.serial && sequence > last.sequence)) return "rewind";
   if (offset < (positionOf(slot) ?? 0)) return "behind";
-  const isEarlierInCursor = serial === last.serial && sequence > 0 && sequence < last.sequence;
+  const isEarlierInCursor = serial === last.serial && sequence < last.sequence;
   return serial < last.rewoundAt || isEarlierInCursor ? "superseded" : "advance";
 }
 

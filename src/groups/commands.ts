@@ -38,7 +38,7 @@ export interface CommitCommand {
   memberId: string;
   /** Of the cursor. It rises with each of the member's polls. At level 1 it includes the sequence, as `rewind` does. */
   serial: number;
-  /** Level 2. It orders the commits that share a cursor, and is 0 if the member gave none. */
+  /** Level 2. It orders the commits that share a cursor, and is 0 until the member has given one. */
   sequence?: number;
   offsets: CommitOffset[];
 }

@@ -1,9 +1,10 @@
 import { BucketlogError } from "../base/errors.ts";
 import { quote } from "../base/text.ts";
+import { type Arrival, refuseIfOvertaken } from "../journal/late.ts";
 import { verdictOn } from "./apply-offsets.ts";
 import type { CommitOffset } from "./commands.ts";
 import type { Cursor, Holding } from "./cursor.ts";
-import type { Group } from "./group.ts";
+import { Group } from "./group.ts";
 import { heldSlot, positionOf, type Slot, slotOf, type TopicPartition } from "./state.ts";
 
 export interface OffsetCommit extends TopicPartition {
@@ -21,14 +22,19 @@ export interface HeldOffset extends OffsetCommit, Pick<Holding, "epoch" | "sough
  */
 export async function commitHeld(
   group: Group,
-  { member, serial }: Cursor,
+  cursor: Cursor,
   offsets: readonly HeldOffset[],
+  request: Arrival,
   sequence?: number,
 ): Promise<void> {
+  const { member, serial } = cursor;
   // At level 1 the sequence can only be added to the serials.
   const isLevel2 = await group.context.format.allows(2);
   const added = isLevel2 ? 0 : (sequence ?? 0);
-  const order = { serial: serial + added, sequence: isLevel2 ? (sequence ?? 0) : undefined };
+  const order = {
+    serial: serial + added,
+    sequence: isLevel2 ? (sequence ?? sequenceSoFar(group, cursor, request)) : undefined,
+  };
   const { state } = group;
   const refuse = (lost: TopicPartition[]): BucketlogError =>
     fenced(group, group.state.members.has(member.id) ? lost : []);
@@ -57,6 +63,22 @@ export async function commitHeld(
   );
   const outcome = await group.append({ kind: "commit", memberId: member.id, ...order, offsets: packed });
   if (outcome.kind === "fenced") throw refuse(outcome.lost);
+}
+
+/**
+ * A commit by cursor alone has no sequence of its own. It follows those that shared its cursor and came before it, and so
+ * takes the highest of theirs. Throws `request_expired` if one of them came after it.
+ */
+function sequenceSoFar({ state, context }: Group, { member, serial, holdings }: Cursor, request: Arrival): number {
+  let highest = 0;
+  for (const holding of holdings) {
+    const slot = heldSlot(state, member.id, holding);
+    if (!slot?.sequence || slot.serial - slot.sequence !== serial) continue;
+    highest = Math.max(highest, slot.sequence);
+    if (slot.committed && slot.committed.offset < holding.offset)
+      refuseIfOvertaken(context.runtime, request, [{ arrivalMs: slot.committed.timeMs }]);
+  }
+  return highest;
 }
 
 function hasNewMetadata(slot: Slot | undefined, { metadata }: OffsetCommit): boolean {

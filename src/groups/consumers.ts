@@ -93,8 +93,9 @@ export class Consumers {
       const member = group.state.members.get(opened.member.id);
       if (!member) throw fenced(group, []);
       await group.heartbeats.beat(member).catch(() => undefined);
-      if (offsets) await commitHeld(group, opened, await this.checkOffsets(group, opened, offsets), sequence);
-      else await commitHeld(group, opened, opened.holdings);
+      if (offsets)
+        await commitHeld(group, opened, await this.checkOffsets(group, opened, offsets), requester, sequence);
+      else await commitHeld(group, opened, opened.holdings, requester);
     });
   }
 
@@ -123,7 +124,7 @@ export class Consumers {
       sessionTimeoutMs: request.sessionTimeoutMs ?? given?.member.sessionTimeoutMs ?? DEFAULT_SESSION_TIMEOUT_MS,
     };
     if (group.state.classic.members.length > 0) throw mixed(group);
-    if (given && request.autoCommit) await commitOwned(group, given);
+    if (given && request.autoCommit) await commitOwned(group, given, requester);
     for (const topic of wishes.topics) await keepUpWith(this.services, group, topic, request.autoOffsetReset);
 
     const resumed = given && (await resume(group, given, wishes, requester));
@@ -218,9 +219,9 @@ async function resume(group: Group, cursor: Cursor, wishes: Wishes, request: Arr
 }
 
 /** A poll goes on whatever the member has lost, and its answer shows that. */
-async function commitOwned(group: Group, cursor: Cursor): Promise<void> {
+async function commitOwned(group: Group, cursor: Cursor, request: Arrival): Promise<void> {
   const owned = cursor.holdings.filter((holding) => heldSlot(group.state, cursor.member.id, holding));
-  await commitHeld(group, cursor, owned).catch((error: unknown) => {
+  await commitHeld(group, cursor, owned, request).catch((error: unknown) => {
     if (!hasCode(error, "member_fenced")) throw error;
   });
 }

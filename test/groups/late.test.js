@@ -43,6 +43,16 @@ describe.each(Object.entries(STALLS))("a server that stalls %s", (_, stall) => {
     expect(process.count(/put entries/)).toBe(0);
   });
 
+  scenario("does not undo an HTTP member's rewind with a commit of the same cursor", async (world) => {
+    await withGroup(world);
+    const member = new TestMember(world);
+    await member.poll();
+    const wake = await stalled(world, stall, ({ consumers }) => consumers.commit("g", member.cursor));
+    await member.commit(member.cursor, [{ ...FIRST, offset: 0 }], 1);
+    await wake();
+    expect(await committedIn(world)).toEqual([0]);
+  });
+
   scenario("still commits if only another partition has changed", async (world) => {
     const process = await filledTopic(world, 2, 10);
     await setTo(process, 1);

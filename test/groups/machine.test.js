@@ -303,7 +303,8 @@ describe("a member's commit", () => {
       [commit(1, 4, 1, 50), "5 51 51 50"],
       [commit(1, 6, 1, 50), "6 51 51 50"],
       [commit(1, 4, 1, 51), "4 52 52 51"],
-      [commit(1, 7, 0, 0), "7 52 52 51"],
+      [commit(1, 7, 0, 0), "4 52 52 51"],
+      [commit(1, 7, 0, 51), "7 52 52 51"],
       [commit(2, 8, 0, 0), "8 2 1 0"],
       [commit(1, 4, 1, 52), "8 2 1 0"],
       [commit(3, 2, 3, 0), "2 3 3 0"],
@@ -330,7 +331,7 @@ describe("a member's commit", () => {
       [1, 0, 5, 0],
       [3, 9, 5, 3],
       [2, 9, 5, 2],
-      [3, 0, 5, 0],
+      [3, 10, 5, 0],
     ].map(([serial, sequence, offset, rewind]) => verdictOn(slot, { serial, sequence }, offset, rewind));
     expect(verdicts).toEqual(["rewind", "behind", "superseded", "superseded", "advance", "advance"]);
   });
