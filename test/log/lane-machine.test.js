@@ -113,7 +113,7 @@ describe("appending", () => {
     lane.apply({ kind: "lead", epoch: 0, leader: "a" });
     const command = append(
       { requests: [{ runs: [run(0, 2, undefined, 900)] }, { runs: [run(0, 1), run(1, 1), run(0, 1)] }] },
-      { intake: intake(5), requests: [{ runs: [run(1, 5)] }] },
+      { intake: intake(5), requests: [{ runs: [run(1, 6)] }] },
       { requests: [{ runs: [run(2, 1)] }, { runs: [run(1, 1)] }] },
     );
     const origin = { entryNumber: 3, entryId: "e", timeMs: 1000, payloadPosition: 100 };
@@ -130,14 +130,14 @@ describe("appending", () => {
         },
         { runs: [[1, 1]] },
         { runs: [], refusal: { reason: "no_partition" } },
-        { runs: [[1, 6]] },
+        { runs: [[1, 7]] },
       ],
     });
     const common = { entryNumber: 3, timeMs: 1000, leaderEpoch: 1 };
     expect(lane.snapshot()).toMatchObject({
       slices: [
         { ...common, source: { entryId: "e" }, position: 100, sizeBytes: 50 },
-        { ...common, source: { key: "object 5", checksum: 9 }, position: 70, sizeBytes: 50 },
+        { ...common, source: { key: "object 5", checksum: 9 }, position: 70, sizeBytes: 60 },
         { ...common, source: { entryId: "e" }, position: 150, sizeBytes: 20 },
       ],
       partitions: [
@@ -153,17 +153,17 @@ describe("appending", () => {
         [
           1,
           0,
-          7,
+          8,
           [
             [0, 30, 10, 0, 1, 1, 500],
-            [1, 0, 50, 1, 5, 1, 500],
-            [2, 10, 10, 6, 1, 1, 500],
+            [1, 0, 60, 1, 6, 1, 500],
+            [2, 10, 10, 7, 1, 1, 500],
           ],
         ],
       ],
       lastInlineEntry: 3,
     });
-    expect(unsealedBytesOf(lane.state)).toBe(120);
+    expect(unsealedBytesOf(lane.state)).toBe(130);
   });
 
   test("does not join runs of two slices, even where their positions meet", () => {

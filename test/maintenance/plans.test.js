@@ -86,6 +86,8 @@ describe("retention", () => {
       { segments: [future], config: SECOND, agedFromArrivalAfterMs: future.atMs + 1 },
       [],
     ],
+    ["goes by the commit of a segment with no timestamps", { segments: [{ maxTimestamp: -1 }], config: SECOND }, []],
+    ["but not for one whose timestamp is 0", { segments: [{ maxTimestamp: 0 }], config: SECOND }, [[0, 10]]],
     ["passes over what has been removed", { segments: aged(0, 2000), starts: { 0: 10 }, config: SECOND }, [[0, 20]]],
     [
       "keeps at least retention.bytes",
