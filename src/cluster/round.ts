@@ -187,7 +187,10 @@ export class Round {
     try {
       const removalsBefore = this.removals();
       const isErased = await this.maintainLane(lane, topic, isInIndex ? ENDS_AT.lanes : ENDS_AT.sweep);
-      if (isErased === "led elsewhere") return await this.work.scheduleLane(lane, topic);
+      if (isErased === "led elsewhere") {
+        await this.work.scheduleLane(lane, topic);
+        return;
+      }
       if (isInIndex || this.removals() > removalsBefore) await this.work.wakeReaders(topic.name);
       await context.due.reschedule(due, lane, () => (isErased ? keeper.nextWorkMs(lane, topic) : 0));
     } catch (error) {

@@ -34,7 +34,7 @@ interface Progress {
 }
 
 interface Step {
-  take(): Promise<void>;
+  take: () => Promise<void>;
   /** Where to go on from afterwards. */
   next: Place | undefined;
   /** Present for a page of the bucket's listing. */

@@ -1,12 +1,11 @@
 import { isDeepStrictEqual } from "node:util";
 import { isRecent } from "../base/runtime.ts";
 import { MINUTE_MS } from "../base/sizes.ts";
-import { isLaneId } from "../journal/directory.ts";
 import { Tidier } from "../journal/tidier.ts";
 import type { Lane } from "../log/lane/lanes.ts";
 import type { Turn } from "../log/maintenance/lane-keeper.ts";
 import { isSealDue } from "../log/maintenance/seal.ts";
-import { type DueJournal, notInIndex, SOON_MS } from "../storage/due-index.ts";
+import { type DueJournal, isLaneId, notInIndex, SOON_MS } from "../storage/due-index.ts";
 import { IdleReaders } from "../topics/idle-readers.ts";
 import { laneIdsOf } from "../topics/topic.ts";
 import { Leadership } from "./leadership.ts";

@@ -1,5 +1,5 @@
-import type { IdleSummary } from "../journal/directory.ts";
 import type { Sweep, Grave } from "../journal/graves.ts";
+import type { IdleSummary } from "../journal/listing.ts";
 import type { DueJournal } from "../storage/due-index.ts";
 import { IdleReaders } from "../topics/idle-readers.ts";
 import { readersOf } from "./classic/consumer-protocol.ts";

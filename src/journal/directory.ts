@@ -1,46 +1,23 @@
-import { mapLimited } from "../base/async.ts";
-import { unlessEmpty } from "../base/collections.ts";
 import { salvageId } from "../base/envelope.ts";
-import { BucketlogError, hasCode, orIf, unlessDamaged } from "../base/errors.ts";
+import { BucketlogError, hasCode, orIf } from "../base/errors.ts";
 import { recentMap } from "../base/recent-map.ts";
 import { quote } from "../base/text.ts";
 import type { Context } from "../storage/context.ts";
 import { Documents, jsonCodec } from "../storage/documents.ts";
 import type { DueJournal } from "../storage/due-index.ts";
 import { type Grave, Graves } from "./graves.ts";
+import { type IdleSummary, type Listing, listPage } from "./listing.ts";
 import type { JournalTuning } from "./tuning.ts";
 
-import type { LRUCache } from "lru-cache";
+import { LRUCache } from "lru-cache";
 
 /** How often a request starts again because what it named was deleted under it. */
 const MAX_TURNOVERS = 4;
 /** A change here need not be noticed as quickly as a record, and commits keep these journals busy. */
 const POLL_SLOWNESS = { min: 8, max: 2 };
 
-/** A listing of up to this many reads each journal, and so never depends on the index of due work. */
-const MAX_ALWAYS_READ = 16;
-const PARALLEL_READS = 16;
 /** One with more topics gets no stored summary, so that its item stays small. */
 const MAX_SUMMARISED_TOPICS = 32;
-
-/** What maintenance stores of a group or queue as it goes idle, so that listings need not read its journal. */
-export interface IdleSummary<Summary> {
-  summary: Summary;
-  /** The topics whose records the summary depends on. */
-  topics: string[];
-  /** When time alone makes it wrong. */
-  untilMs: number;
-}
-
-export interface Listing<Summary> {
-  limit: number;
-  after?: string | undefined;
-  isVisible: (name: string) => boolean;
-  /** Whether the caller uses the parts of a summary that new records would change. */
-  needsCounts: boolean;
-  /** For one whose stored summary is missing or may be out of date. The stored one must have all that this gives. */
-  summarise: (name: string) => Promise<Summary | undefined>;
-}
 
 export interface DirectoryEntry {
   /** Never reused, so what is made again under an old name shares nothing with the old one. */
@@ -64,10 +41,6 @@ interface Opened<Entry> {
 /** The group or queue has been deleted, so whoever met it must read the directory afresh. */
 export class JournalClosed extends Error {}
 
-export function isLaneId(journalId: string): boolean {
-  return !/^(?:group|queue)-/.test(journalId);
-}
-
 /** Groups or queues by name. Each is deleted by an entry in its journal, and whoever then meets it frees the name. */
 export abstract class Directory<Entry extends DirectoryEntry, Named extends Opened<Entry>> {
   readonly graves: Graves<Grave>;
@@ -79,7 +52,7 @@ export abstract class Directory<Entry extends DirectoryEntry, Named extends Open
 
   constructor(
     protected readonly context: Context,
-    private readonly kind: "group" | "queue",
+    readonly kind: "group" | "queue",
     tuning: JournalTuning,
   ) {
     this.entries = new Documents(context, `${kind}s`, jsonCodec(kind));
@@ -116,35 +89,8 @@ export abstract class Directory<Entry extends DirectoryEntry, Named extends Open
     );
   }
 
-  /** A page in order of escaped names, and the names in it that are damaged. */
-  async page<Summary>(listing: Listing<Summary>): Promise<{ found: Summary[]; damaged?: string[]; next?: string }> {
-    const { limit, after, isVisible, needsCounts, summarise } = listing;
-    const { due: index, runtime } = this.context;
-    // The index is read first, since a summary is stored before its journal leaves the index.
-    const due = limit > MAX_ALWAYS_READ ? await index.readDue() : undefined;
-    const listed: { name: string; entry: Entry | undefined }[] = [];
-    for await (const { name, read } of this.list(after))
-      if (isVisible(name) && listed.push({ name, entry: unlessDamaged(read) }) > limit) break;
-    const next = listed.length > limit ? listed[limit - 1]?.name : undefined;
-
-    const dueLanes = [...(due?.values() ?? [])].filter(({ journalId }) => isLaneId(journalId));
-    const busyTopics = new Set(needsCounts ? dueLanes.map(({ name }) => name) : []);
-    const storedSummaryOf = ({ id, idle }: Entry): Summary | undefined => {
-      if (!idle || !due || listed.length <= MAX_ALWAYS_READ || due.has(this.journalPrefix + id)) return undefined;
-      const isCurrent = runtime.nowMs() < idle.untilMs && !idle.topics.some((topic) => busyTopics.has(topic));
-      return isCurrent ? (idle.summary as Summary) : undefined;
-    };
-    const damaged: string[] = [];
-    const found = await mapLimited(listed.slice(0, limit), PARALLEL_READS, async ({ name, entry }) => {
-      try {
-        if (entry) return storedSummaryOf(entry) ?? (await summarise(name));
-      } catch (error) {
-        if (!hasCode(error, "data_damaged")) throw error;
-      }
-      this.context.observer.warn(`The ${this.kind} ${quote(name)} is damaged, and is left out of a listing.`);
-      return void damaged.push(name);
-    });
-    return { found: found.filter((summary) => summary !== undefined), damaged: unlessEmpty(damaged.sort()), next };
+  page<Summary>(listing: Listing<Summary>): ReturnType<typeof listPage<Summary>> {
+    return listPage(this.context, this, listing);
   }
 
   /** In order of escaped names. Reading one throws if it is damaged, and leaves the rest readable. */
@@ -169,7 +115,11 @@ export abstract class Directory<Entry extends DirectoryEntry, Named extends Open
     const named = this.open(stored.value);
     try {
       await named.journal.catchUp();
-      if (named.journal.state.closed) return await this.bury(named.entry).then(() => index.remove(due));
+      if (named.journal.state.closed) {
+        await this.bury(named.entry);
+        await index.remove(due);
+        return;
+      }
       const nextWorkMs = await work(named);
       await index.reschedule(due, named.journal, async () => {
         if (nextWorkMs <= runtime.nowMs()) return 0;
@@ -190,7 +140,8 @@ export abstract class Directory<Entry extends DirectoryEntry, Named extends Open
   /** Runs `remove`, which is the ordinary way to delete one. If its item or its journal is damaged, deletes it anyway. */
   async deleteEvenIfDamaged(name: string, remove: () => Promise<void>): Promise<void> {
     try {
-      return await remove();
+      await remove();
+      return;
     } catch (error) {
       if (!hasCode(error, "data_damaged")) throw error;
     }

@@ -4,13 +4,15 @@ import { messageOf } from "../base/errors.ts";
 import { MINUTE_MS } from "../base/sizes.ts";
 import type { Bucketlog } from "../bucketlog.ts";
 import { Round, type RoundReport } from "../cluster/round.ts";
-import { survey } from "../monitor/survey.ts";
+import { MAX_SURVEYED, survey } from "../monitor/survey.ts";
 import { publish, wantsMetrics, workOf } from "./embedded-metrics.ts";
 import { functionLog, openFromEnvironment } from "./environment.ts";
 import { BEHIND_METRIC } from "./names.ts";
 
 /** A step that has begun when the budget ends is finished in this time. One that is not is harmlessly cut off. */
 const RESERVE_MS = MINUTE_MS;
+/** The largest are logged, so that the line stays within CloudWatch's limit. */
+const MAX_LAGS_LOGGED = 100;
 
 /** One round for each invocation. It fails if any part of the round did, so that the function's errors show it. */
 export function maintenanceHandler(): (
@@ -53,7 +55,9 @@ async function publishRound(
     MaxQueueReady: Math.max(0, ...(found?.queues.map(({ counts }) => counts.ready) ?? [])),
     UnsealedBytes: report.unsealedBytes,
   };
-  const lags = Object.fromEntries(found?.groups.flatMap(({ name, lag }) => (lag > 0 ? [[name, lag]] : [])) ?? []);
+  if (found?.isComplete === false) onFailure(`only the first ${MAX_SURVEYED} groups and queues are counted.`);
+  const behind = found?.groups.filter(({ lag }) => lag > 0).sort((left, right) => right.lag - left.lag) ?? [];
+  const lags = Object.fromEntries(behind.slice(0, MAX_LAGS_LOGGED).map(({ name, lag }) => [name, lag]));
   publish(
     "round",
     { requestId, ...report, failures: failures.length, lags },

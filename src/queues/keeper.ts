@@ -1,7 +1,7 @@
 import { groupBy } from "../base/collections.ts";
 import { damaged } from "../base/errors.ts";
-import type { IdleSummary } from "../journal/directory.ts";
 import type { Grave, Sweep } from "../journal/graves.ts";
+import type { IdleSummary } from "../journal/listing.ts";
 import { retryIfGone } from "../log/gone.ts";
 import { type Collection, eachApart, parsed } from "../log/maintenance/collector.ts";
 import type { DueJournal } from "../storage/due-index.ts";

@@ -157,3 +157,7 @@ export function notInIndex(owner: JournalOwner): DueJournal {
 function shardOf(journalId: string): number {
   return checksum(Buffer.from(journalId)) % SHARDS;
 }
+
+export function isLaneId(journalId: string): boolean {
+  return !/^(?:group|queue)-/.test(journalId);
+}

@@ -2,7 +2,9 @@
 import { expect, test } from "vitest";
 import { onFunctions } from "../../bench/model/costs.js";
 import { contention, idleConsumer, idleTopics, trickle } from "../../bench/model/functions.js";
+import { idleCluster } from "../../bench/model/idle.js";
 import { fanOut, stream } from "../../bench/model/servers.js";
+import { byLength } from "../support/length.js";
 
 test("a trickle costs under $1.60 a million, sealing included", async () => {
   const figures = await trickle(1, { minutes: 5 });
@@ -16,6 +18,15 @@ test("idle topics take no writes and no GETs", async () => {
   expect(figures["$ a month"]).toBeLessThan(0.5);
   expect(figures["read units a round"]).toBeLessThan(230);
 });
+
+// The short form sweeps a twenty-fourth of the cluster every hour, and so reads as much in a month.
+test("10,000 idle topics with 1,000 groups and queues cost under $1 a month, or $5 with a server", async () => {
+  const size = byLength({ short: { topics: 417, readers: 42, hours: 1 }, long: { topics: 10_000, readers: 1000 } });
+  const figures = await idleCluster(1, size);
+  expect(figures["$ a month on functions"]).toBeLessThan(1);
+  expect(figures["$ a month with a server"]).toBeLessThan(5);
+  expect(figures["requests to list everything"]).toBeLessThan(25);
+}, 900_000);
 
 test("an idle consumer costs under $2 a month", async () => {
   expect((await idleConsumer(1, { minutes: 5 }))["$ a month"]).toBeLessThan(2);

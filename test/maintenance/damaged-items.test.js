@@ -1,10 +1,12 @@
-import { expect } from "vitest";
+import { expect, test } from "vitest";
 import { upTo } from "../../src/base/collections.ts";
 import { MINUTE_MS } from "../../src/base/sizes.ts";
+import { systemRuntime } from "../../src/base/system-runtime.ts";
 import { createApp } from "../../src/http/app.ts";
 import { apiOver } from "../support/api.js";
+import { newBroker } from "../support/kafka.js";
 import { maintain, problemsIn } from "../support/maintenance.js";
-import { failureOf, produce, readValues, scenario } from "../support/world.js";
+import { failureOf, produce, readValues, scenario, World } from "../support/world.js";
 
 const NAMES = ["a", "b", "c"];
 const apiOf = (world) => apiOver(createApp(world.process(), { keyless: "anybody" }).request);
@@ -62,6 +64,23 @@ for (const [kind, part, damage] of DAMAGE) {
     },
   );
 }
+
+test("Kafka clients are given the topics and groups that are not damaged, and can delete those that are", async () => {
+  const world = new World(systemRuntime);
+  const process = world.process();
+  for (const name of NAMES) await process.topics.create({ name });
+  for (const name of NAMES) await process.groups.reset(name, { topics: ["a"], to: "earliest" });
+  for (const space of ["topics", "groups"]) flipLastBit(itemOf(world, space, "b"));
+  const admin = await (await newBroker({ world })).admin();
+  const groups = (await admin.listGroups()).groups.map(({ groupId }) => groupId);
+  expect([await admin.listTopics(), groups]).toEqual([
+    ["a", "c"],
+    ["a", "c"],
+  ]);
+  await admin.deleteTopics({ topics: ["b"] });
+  await admin.deleteGroups(["b"]);
+  expect(await problemsIn(world)).toEqual([]);
+});
 
 scenario("a topic with a damaged lane can be deleted, and leaves nothing", async (world) => {
   await threeOfEach(world);

@@ -3,6 +3,8 @@ import { DAY_MS, HOUR_MS } from "../../src/base/sizes.ts";
 import { createBucketlog } from "../../src/bucketlog.ts";
 import { faultyStores } from "./faulty-stores.js";
 
+const IGNORE = () => undefined;
+
 /**
  * One process running the real services. Everything that it awaits ends in a timer or a storage call, so holding those
  * freezes it at any `await`, and holding them for ever is a crash.
@@ -45,7 +47,7 @@ export class Process {
   #keepToLevel1() {
     this.cluster.count("process_kept_to_level_1");
     for (const [name, value] of Object.entries({ level: 1, leftLevel1AtMs: Infinity }))
-      Object.defineProperty(this.bucketlog.context.format, name, { get: () => value, set: () => undefined });
+      Object.defineProperty(this.bucketlog.context.format, name, { get: () => value, set: IGNORE });
   }
 
   setSkew() {

@@ -1,6 +1,7 @@
 import type { JSX } from "preact";
 import type { GroupSummary } from "../../client/shapes.ts";
 import { number } from "../format.ts";
+import { useListing } from "../parts/listing.tsx";
 import { useDescriptions } from "../parts/descriptions.tsx";
 import { Badge, Page } from "../parts/layout.tsx";
 import { Loaded } from "../parts/states.tsx";
@@ -17,9 +18,10 @@ export function GroupState({ state }: Pick<GroupSummary, "state">): JSX.Element 
 
 export function GroupsPage({ query }: { query: Query }): JSX.Element {
   const { admin } = useSession();
-  const load = useLoad("groups", (signal) => admin.listGroups({ signal }));
+  const { load, notice } = useListing("groups", (options) => admin.listGroups(options));
   return (
     <Page title="Groups">
+      {notice}
       <Loaded load={load}>
         {(groups) => (
           <Filtered

@@ -2,6 +2,7 @@ import type { JSX } from "preact";
 import { NEEDS } from "../../auth/rules.ts";
 import type { QueueDescription } from "../../client/shapes.ts";
 import { number } from "../format.ts";
+import { useListing } from "../parts/listing.tsx";
 import { Action, type Fields, numberIn } from "../parts/dialog.tsx";
 import { Badge, Field, Page } from "../parts/layout.tsx";
 import { Loaded } from "../parts/states.tsx";
@@ -25,7 +26,7 @@ const COLUMNS: Column<QueueDescription>[] = [
 
 export function QueuesPage({ query }: { query: Query }): JSX.Element {
   const { admin, grants } = useSession();
-  const load = useLoad("queues", (signal) => admin.listQueues({ signal }), REFRESH_MS);
+  const { load, notice } = useListing("queues", (options) => admin.listQueues(options), REFRESH_MS);
   async function create({ name = "", topic = "", visibilityTimeoutMs, maxAttempts }: Fields): Promise<void> {
     if (load.value?.some((queue) => queue.name === name)) throw new Error("There is a queue of that name already.");
     await admin.putQueue(name, {
@@ -55,6 +56,7 @@ export function QueuesPage({ query }: { query: Query }): JSX.Element {
   );
   return (
     <Page title="Queues" actions={actions}>
+      {notice}
       <Loaded load={load}>
         {(queues) => (
           <Filtered

@@ -2,6 +2,7 @@ import type { JSX } from "preact";
 import { sum } from "../../base/sizes.ts";
 import type { TopicDescription, TopicSummary } from "../../client/shapes.ts";
 import { duration, number, size, time } from "../format.ts";
+import { useListing } from "../parts/listing.tsx";
 import { useDescriptions } from "../parts/descriptions.tsx";
 import { Action, type Fields, numberIn } from "../parts/dialog.tsx";
 import { Field, Page } from "../parts/layout.tsx";
@@ -28,7 +29,7 @@ export function retentionOf({ config }: TopicDescription): string {
 
 export function TopicsPage({ query }: { query: Query }): JSX.Element {
   const { admin, grants } = useSession();
-  const load = useLoad("topics", (signal) => admin.listTopics({ signal }));
+  const { load, notice } = useListing("topics", (options) => admin.listTopics(options));
   async function create({ name = "", partitions, policy }: Fields): Promise<void> {
     await admin.createTopic(name, {
       partitions: numberIn(partitions),
@@ -55,6 +56,7 @@ export function TopicsPage({ query }: { query: Query }): JSX.Element {
   );
   return (
     <Page title="Topics" actions={actions}>
+      {notice}
       <Loaded load={load}>
         {(topics) => (
           <Filtered

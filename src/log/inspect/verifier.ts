@@ -168,8 +168,8 @@ export class Verifier {
     if (!hasCode(error, "data_damaged") && !hasCode(error, "format_too_new")) throw error;
     const { problems } = this.report;
     const problem = prefix + (error as Error).message;
-    if (problems.length < MAX_PROBLEMS_KEPT && !problems.some((known) => known.endsWith(problem)))
-      problems.push(problem);
+    if (problems.length > MAX_PROBLEMS_KEPT || problems.some((known) => known.endsWith(problem))) return;
+    problems.push(problems.length < MAX_PROBLEMS_KEPT ? problem : "There are more problems, which are not listed.");
   }
 }
 

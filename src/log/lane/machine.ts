@@ -13,7 +13,9 @@ export const laneMachine: Machine<LaneState, LaneCommand, LaneOutcome> = {
   levelOf: (command) =>
     command.kind === "append" && (command.bounds?.keys[2] ?? command.bounds?.producers[2]) !== undefined ? 2 : 1,
   /** A process of an older release may be preparing a swap, which must then fail. */
-  onLevelRaised: (state) => void state.revision++,
+  onLevelRaised(state) {
+    state.revision++;
+  },
   isMaintenance: (command) =>
     ["lead", "swap", "fence", "floor"].includes(command.kind) ||
     (command.kind === "truncate" && command.epoch !== undefined),
