@@ -223,11 +223,10 @@ describe("a take", () => {
   });
 
   test("leaves at most 20,000 held and dying", () => {
-    const queue = withFound(found(0, MAX_IN_FLIGHT + 9));
+    const queue = withFound(found(0, 9));
     const countOf = (maxMessages) => queue.applyUnchecked(take(maxMessages)).holds.length;
-    const first = countOf(MAX_IN_FLIGHT - 2);
-    queue.applyUnchecked(settle("reject", [2]));
-    expect([first, countOf(9), countOf(9)]).toEqual([MAX_IN_FLIGHT - 2, 2, 0]);
+    queue.state.dying.length = MAX_IN_FLIGHT - 5;
+    expect([countOf(3), countOf(9), countOf(9)]).toEqual([3, 2, 0]);
   });
 });
 
