@@ -20,15 +20,13 @@ const PARTS = {
     mutate: ["src/queues/{machine,apply-holds,apply-lines,front,spans,state}.ts"],
     tests: ["test/queues/machine*.test.js"],
   },
-  maintenance: {
-    mutate: [
-      "src/log/maintenance/{collector,expire,layout,next-work,plan-compaction,plan-rewrite,rest,swap}.ts",
-      "src/storage/{due-index,table-marks}.ts",
-    ],
-    tests: [
-      "test/maintenance/{plans,garbage-rules,collection,recovery,older-table,future-records}.test.js",
-      "test/storage/due-index.test.js",
-    ],
+  plans: {
+    mutate: ["src/log/maintenance/{expire,next-work,plan-compaction,plan-rewrite,rest}.ts"],
+    tests: ["test/maintenance/plans.test.js"],
+  },
+  garbage: {
+    mutate: ["src/log/maintenance/{collector,layout,swap}.ts", "src/storage/{due-index,table-marks}.ts"],
+    tests: ["test/maintenance/{plans,garbage-rules,swaps,recovery}.test.js", "test/storage/due-index.test.js"],
   },
 };
 
