@@ -35,6 +35,23 @@ scenario("a keyed request is stored though a wrong clock has moved one lane's me
   ]);
 });
 
+scenario(
+  "a keyed request is stored after a wrong clock, though the process keeps no lane in memory",
+  async (world, time) => {
+    const ahead = world.process(FORGETS_AT_ONCE, skewed(time, 30 * DAY_MS));
+    await ahead.topics.create({ name: "t", partitions: 2, lanes: 2, config: { "idempotency.window.keys": "1" } });
+    const records = [0, 1].map((partition) => ({ partition, value: "x" }));
+    for (const idempotencyKey of ["a", "b"]) await produce(ahead, "t", records, { idempotencyKey });
+    const forgetful = world.process({ journal: { cachedLanes: 1 } });
+    expect(await produce(forgetful, "t", records, { idempotencyKey: "c" })).toMatchObject([
+      { offset: 2 },
+      { offset: 2 },
+    ]);
+    const atHome = [{ partition: homeOf("d"), value: "x" }];
+    expect(await produce(world.process(), "t", atHome, { idempotencyKey: "d" })).toMatchObject([{ offset: 3 }]);
+  },
+);
+
 function homeOf(key) {
   return hashKeyedRequest({ records: [] }, key).turn % 2;
 }

@@ -6,7 +6,7 @@ import { SECOND_MS } from "../../base/sizes.ts";
 import type { Context } from "../../storage/context.ts";
 import { laneIdOf, laneIdsOf, type Topic } from "../../topics/topic.ts";
 import type { RequestHeader, RequestOutcome, RetryBounds } from "../lane/commands.ts";
-import { type Lanes, PARALLEL_LANES } from "../lane/lanes.ts";
+import { type Lane, type Lanes, PARALLEL_LANES } from "../lane/lanes.ts";
 import { LATENESS_MS } from "../lane/retry-memory.ts";
 import { acknowledge, type PartitionResults, refusalError } from "./acknowledge.ts";
 import { choosePartitions } from "./choose-partitions.ts";
@@ -56,6 +56,8 @@ export class Attempt {
   private readonly bounds: RetryBounds | undefined;
   /** By lane: all those of the plan but the home lane, or none. */
   private readonly held = new Map<string, HeldRequest>();
+  /** The process's cache could swap a lane that has caught up for one that has read nothing. */
+  private readonly lanes = new Map<string, Lane>();
   private arrivalMs: number | undefined;
   private plan: Plan;
 
@@ -76,10 +78,16 @@ export class Attempt {
     this.arrivalMs = this.findArrival();
   }
 
+  private laneOf(laneId: string): Lane {
+    const lane = this.lanes.get(laneId) ?? this.path.lanes.get(laneId, this.topic.name);
+    this.lanes.set(laneId, lane);
+    return lane;
+  }
+
   private findArrival(): number {
     const { path, request, encoding } = this;
     const forgottenMs = laneIdsOf(this.topic).reduce((latestMs, laneId) => {
-      const { keys, producers } = path.lanes.get(laneId).state;
+      const { keys, producers } = this.laneOf(laneId).state;
       return Math.max(latestMs, (request.producer ? producers : keys).forgottenThroughMs);
     }, 0);
     return arrivalFor(path, encoding.nowMs, forgottenMs);
@@ -100,11 +108,9 @@ export class Attempt {
     const { topic } = this;
     const homeId = laneIdOf(topic, keyed.turn);
     const laneIds = [...new Set([homeId, ...this.plan.runsByLane.keys()])];
-    if (laneIds.length > 1) {
-      // Every retry will carry the arrival time that the home lane records, so the others must be able to accept it.
-      await mapLimited(laneIds, PARALLEL_LANES, (laneId) => this.path.lanes.get(laneId).catchUpIfStale());
-      this.arrivalMs = this.findArrival();
-    }
+    // Every retry will carry the arrival time that the home lane records, so each lane must be able to accept it.
+    await mapLimited(laneIds, PARALLEL_LANES, (laneId) => this.laneOf(laneId).catchUpIfStale());
+    this.arrivalMs = this.findArrival();
     const home = this.laneRequest(homeId, { arrivalMs: this.arrivalMs, key: homeClaim(keyed, topic.partitionCount) });
     // The other lanes' bytes share the home lane's upload, so that only their commits wait for its outcome.
     for (const laneId of laneIds.slice(1)) this.held.set(laneId, new HeldRequest(this.laneRequest(laneId, {})));
@@ -138,7 +144,7 @@ export class Attempt {
   private laneRequest(laneId: string, fields: Omit<RequestHeader, "runs">): LaneRequest {
     const runs = this.plan.runsByLane.get(laneId) ?? [];
     return {
-      lane: this.path.lanes.get(laneId, this.topic.name),
+      lane: this.laneOf(laneId),
       header: { runs: runs.map((run) => run.header), expectedOffset: this.request.expectedOffset, ...fields },
       batches: runs.flatMap((run) => run.batches),
       bounds: this.bounds,
