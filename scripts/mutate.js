@@ -31,7 +31,7 @@ const PARTS = {
 };
 
 const [tools, reports] = [join(ROOT, ".tools/stryker"), join(ROOT, ".tools/mutation")];
-// Stryker needs a newer Node than the product does. `.ci/install` provides this one.
+// Stryker needs a newer Node than the product does. `scripts/install-deploy-tools.sh` provides this one.
 const env = { ...process.env, PATH: `${join(ROOT, ".tools/node24/bin")}:${process.env.PATH}` };
 const run = (command, ...args) => execFileSync(command, args, { cwd: ROOT, env, stdio: "inherit" });
 

@@ -6,6 +6,7 @@ import { mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { upTo } from "../src/base/collections.ts";
 import { Round } from "../src/cluster/round.ts";
+import { upgrade } from "../src/cluster/upgrade.ts";
 import { CODEC_NAMES } from "../src/records/codec.ts";
 import { contentsOf, openAt } from "../test/fixtures/contents.js";
 
@@ -18,6 +19,7 @@ const { bucketlog, withKey, close } = await openAt(join(target, "folder"), timeM
   maintenance: { ownObjectBytes: 1500 },
   queues: { chunkSpans: 2 },
 });
+await upgrade(bucketlog);
 const { key } = await bucketlog.keys.create({ name: "admin", permissions: [{ access: "admin", resource: "cluster" }] });
 const api = withKey(key);
 async function call(method, path, body, headers) {
