@@ -31,6 +31,7 @@ new Bucketlog(stack, "Log", {
   autoCreateTopics: isOn("autoCreateTopics"),
   corsOrigins: option("corsOrigins", (text) => text.split(",")),
   backup: option("backupDays", (text) => Duration.days(Number(text))),
+  holdFormatLevel: isOn("holdFormatLevel"),
   dashboard: isOn("dashboard"),
   metrics: isOn("metrics"),
   bucket: option("bucket", (name) => Bucket.fromBucketName(stack, "GivenBucket", name)),

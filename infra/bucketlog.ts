@@ -11,7 +11,7 @@ import { Construct } from "constructs";
 import { checkPermissions, CLUSTER_ADMIN } from "../src/auth/permissions.ts";
 import { invalid } from "../src/base/errors.ts";
 import { checkOrigins } from "../src/base/origins.ts";
-import { KEY_RESOURCE, TOPIC_RESOURCE } from "../src/lambda/names.ts";
+import { KEY_RESOURCE, TOPIC_RESOURCE, UPGRADE_STACK_VARIABLE } from "../src/lambda/names.ts";
 import { changeConfig } from "../src/topics/settings.ts";
 import { checkTopicName, MAX_LANES, MAX_PARTITIONS } from "../src/topics/topic.ts";
 import { acknowledge } from "./acknowledge.ts";
@@ -54,6 +54,12 @@ export class Bucketlog extends Construct {
       retryAttempts: 0,
       maxEventAge: Duration.minutes(5),
     });
+    if (!props.holdFormatLevel) {
+      // A nested stack is rolled back with its parent, even after its own update has succeeded.
+      const { stackId } = rootStackOf(Stack.of(this));
+      maintenance.addEnvironment(UPGRADE_STACK_VARIABLE, stackId);
+      allow(maintenance, ["cloudformation:DescribeStacks"], [stackId]);
+    }
     const schedule = new Rule(this, "Schedule", {
       schedule: Schedule.rate(Duration.minutes(5)),
       targets: [new LambdaFunction(maintenance)],
@@ -158,6 +164,10 @@ export class Bucketlog extends Construct {
 
 /** Of a request without a body. */
 const EMPTY_SHA256 = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855";
+
+function rootStackOf(stack: Stack): Stack {
+  return stack.nestedStackParent ? rootStackOf(stack.nestedStackParent) : stack;
+}
 
 function checkProps({
   compute = "function",

@@ -85,6 +85,11 @@ export interface BucketlogProps {
   readonly encryptionKey?: IKey;
   /** Keeps the new bucket and table restorable to any time this far back, from 1 to 35 days. It is off by default. */
   readonly backup?: Duration;
+  /**
+   * Keeps the cluster at its format level, so that an earlier release can be deployed again. By default the level is raised
+   * within five minutes of a deployment that succeeds. A new cluster always begins at the newest.
+   */
+  readonly holdFormatLevel?: boolean;
 
   /** A month by default. */
   readonly logRetention?: RetentionDays;

@@ -7,7 +7,8 @@ import { Round, type RoundReport } from "../cluster/round.ts";
 import { MAX_SURVEYED, survey } from "../monitor/survey.ts";
 import { publish, wantsMetrics, workOf } from "./embedded-metrics.ts";
 import { functionLog, openFromEnvironment } from "./environment.ts";
-import { BEHIND_METRIC } from "./names.ts";
+import { BEHIND_METRIC, UPGRADE_STACK_VARIABLE } from "./names.ts";
+import { upgradeIfDeployed } from "./upgrade-stack.ts";
 
 /** A step that has begun when the budget ends is finished in this time. One that is not is harmlessly cut off. */
 const RESERVE_MS = MINUTE_MS;
@@ -22,6 +23,7 @@ export function maintenanceHandler(): (
   const open = lazily(() => openFromEnvironment());
   return async (_, invocation) => {
     const bucketlog = await open();
+    await upgradeUnlessHeld(bucketlog, invocation.awsRequestId);
     const leftMs = invocation.getRemainingTimeInMillis();
     const round = new Round(bucketlog, { budgetMs: leftMs - Math.min(RESERVE_MS, leftMs / 4), waitForTrim: true });
     const { report } = round;
@@ -34,6 +36,16 @@ export function maintenanceHandler(): (
     if (report.failures.length > 0) throw new Error("Some of the round failed, as logged above. The rest was done.");
     return report;
   };
+}
+
+/** A failure is only logged: the round does not depend on it, and the next invocation tries again. */
+async function upgradeUnlessHeld(bucketlog: Bucketlog, requestId: string): Promise<void> {
+  const stackId = process.env[UPGRADE_STACK_VARIABLE];
+  if (!stackId) return;
+  const outcome = await upgradeIfDeployed(bucketlog, stackId).catch(
+    (error: unknown) => `Raising the format level failed: ${messageOf(error)}`,
+  );
+  if (outcome !== undefined) functionLog.warn(outcome, requestId);
 }
 
 /** A round that found the cluster idle has nothing to publish but that it ran, and so adds nothing to an idle bill. */

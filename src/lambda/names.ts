@@ -22,3 +22,6 @@ export type MetricName = keyof typeof METRIC_UNITS;
 
 export const KEY_RESOURCE = "Custom::BucketlogKey";
 export const TOPIC_RESOURCE = "Custom::BucketlogTopic";
+
+/** The id of the stack whose deployment must succeed before maintenance raises the format level. Without it, it never does. */
+export const UPGRADE_STACK_VARIABLE = "BUCKETLOG_UPGRADE_AFTER_STACK";

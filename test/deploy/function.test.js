@@ -1,10 +1,14 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { gzipSync } from "node:zlib";
 import { DeleteObjectsCommand, ListObjectsV2Command, S3Client } from "@aws-sdk/client-s3";
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { upTo } from "../../src/base/collections.ts";
+import { wrap } from "../../src/base/envelope.ts";
+import { systemRuntime } from "../../src/base/system-runtime.ts";
 import { BucketlogClient } from "../../src/client/index.ts";
 import { CODEC_NAMES } from "../../src/records/codec.ts";
+import { openAwsStores } from "../../src/storage/adapters/aws.ts";
+import { ClusterFormat, NEWEST_LEVEL } from "../../src/storage/cluster-format.ts";
 import { everyRouteSuite } from "../suites/access.js";
 import { httpApiSuite } from "../suites/http-api.js";
 import { apiAt, apiOver } from "../support/api.js";
@@ -48,6 +52,36 @@ beforeAll(async () => {
   ];
 });
 afterAll(() => Promise.all([stopAll(), stack?.stop()]));
+
+test("a new stack is at the newest format level, and an older cluster is raised only once nothing can go back", async () => {
+  const { BUCKETLOG_BUCKET: bucket, BUCKETLOG_TABLE: table } = stack.functions.Api.env;
+  const { metadata, close } = await openAwsStores({ bucket, table, ...stack.services });
+  onTestFinished(close);
+  const format = new ClusterFormat({ metadata, runtime: systemRuntime });
+  async function afterRunWith(stackStatus) {
+    stack.recorders.Maintenance.stackStatus = stackStatus;
+    const loggedBefore = stack.functions.Maintenance.log.length;
+    await maintain();
+    return [(await format.read()).level, stack.functions.Maintenance.log.slice(loggedBefore)];
+  }
+  expect(await afterRunWith(undefined)).toEqual([NEWEST_LEVEL, expect.not.stringContaining("format level")]);
+
+  // Without this item, the cluster is as the first release would have left it.
+  await metadata.purge("cluster", ["defaults"]);
+  stack.functions.Maintenance.stop();
+  for (const status of ["UPDATE_IN_PROGRESS", "UPDATE_FAILED", "UPDATE_ROLLBACK_COMPLETE"])
+    expect(await afterRunWith(status)).toEqual([1, expect.stringContaining(`The stack is ${status}.`)]);
+  expect(await afterRunWith(undefined)).toEqual([1, expect.stringContaining("format level failed: Denied")]);
+
+  const lease = { id: "old", role: "server", name: "old", renewedAtMs: Date.now(), lengthMs: 600_000 };
+  await metadata.put({ space: "leases", name: "old" }, { version: "1", value: wrap("lease", lease) }, null);
+  expect(await afterRunWith("UPDATE_COMPLETE")).toEqual([
+    1,
+    expect.stringContaining("An older release is still running"),
+  ]);
+  await metadata.purge("leases", ["old"]);
+  expect(await afterRunWith("UPDATE_COMPLETE")).toEqual([NEWEST_LEVEL, expect.stringContaining("Raised the cluster")]);
+});
 
 describe("with maintenance every two seconds", () => {
   let isGoing = true;

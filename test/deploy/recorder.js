@@ -20,8 +20,8 @@ function dynamodbActions({ headers, body }) {
 }
 
 /**
- * One role's way to AWS: proxies to the stores, and stand-ins for Lambda's Invoke and for Secrets Manager. `actions`
- * gets each pair of action and resource. `before`, if it is set, is awaited with each request to the table.
+ * One role's way to AWS: proxies to the stores, and stand-ins for Lambda's Invoke, Secrets Manager and
+ * CloudFormation, which reports `stackStatus` or, without one, denies the call. `actions` gets each pair of action and resource. `before`, if it is set, is awaited with each request to the table.
  */
 export async function startRecorder({ s3Endpoint, dynamodbEndpoint }, { secrets, onInvoke }) {
   const recorder = { actions: [] };
@@ -46,6 +46,19 @@ export async function startRecorder({ s3Endpoint, dynamodbEndpoint }, { secrets,
       recorder.actions.push(["lambda:InvokeFunction", `arn:${name}`]);
       onInvoke(name, headers["x-amz-invocation-type"]);
       reply(json(202));
+    }),
+    CLOUDFORMATION: await startProxy("", ({ body, reply }) => {
+      const { Action, StackName } = Object.fromEntries(new URLSearchParams(`${body}`));
+      recorder.actions.push([`cloudformation:${Action}`, StackName]);
+      const stacks = `<Stacks><member><StackStatus>${recorder.stackStatus}</StackStatus></member></Stacks>`;
+      reply(
+        recorder.stackStatus
+          ? { status: 200, body: `<${Action}Response><${Action}Result>${stacks}</${Action}Result></${Action}Response>` }
+          : {
+              status: 403,
+              body: "<ErrorResponse><Error><Code>AccessDenied</Code><Message>Denied</Message></Error></ErrorResponse>",
+            },
+      );
     }),
     SECRETS_MANAGER: await startProxy("", ({ headers, body, reply }) => {
       const { SecretId } = JSON.parse(body);

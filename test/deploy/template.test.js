@@ -1,6 +1,6 @@
 import { spawnSync } from "node:child_process";
 import { readdirSync } from "node:fs";
-import { App, Duration, Stack, Validations } from "aws-cdk-lib";
+import { App, Duration, NestedStack, Stack, Validations } from "aws-cdk-lib";
 import { Certificate } from "aws-cdk-lib/aws-certificatemanager";
 import { Table } from "aws-cdk-lib/aws-dynamodb";
 import { Vpc } from "aws-cdk-lib/aws-ec2";
@@ -163,6 +163,26 @@ test("each option reaches the template", () => {
     AuthType: "IamAuth",
     ScalingConfig: { MaxEnvironments: 5 },
   });
+});
+
+test("maintenance may ask after the root stack, unless the format level is held", () => {
+  function stackIdsIn(stack) {
+    const { Environment, Role } = stack.one("AWS::Lambda::Function", "LogMaintenance");
+    const allowed = stack.allowedTo(Role).filter(([action]) => action.startsWith("cloudformation:"));
+    return [Environment.Variables.BUCKETLOG_UPGRADE_AFTER_STACK, ...allowed.map(([, resource]) => resource)];
+  }
+  const plain = build(VARIANTS.default);
+  expect(stackIdsIn(plain)).toEqual(Array(2).fill(plain.resolve({ Ref: "AWS::StackId" })));
+  expect(stackIdsIn(build(() => ({ holdFormatLevel: true })))).toEqual([undefined]);
+
+  const app = new App({ outdir: newOutdir() });
+  const inner = new NestedStack(new Stack(app, "Test"), "Inner");
+  new Bucketlog(inner, "Log");
+  const { directory } = app.synth();
+  const nested = new Synthesis(directory, inner.templateFile.replace(".template.json", ""));
+  const [{ Properties }] = Object.values(new Synthesis(directory, "Test").template.Resources);
+  const [name] = Object.entries(Properties.Parameters).find(([, { Ref }]) => Ref === "AWS::StackId");
+  expect(stackIdsIn(nested)).toEqual(Array(2).fill(nested.resolve({ Ref: name })));
 });
 
 test("each server advertises a port that leads to it alone, behind TLS, with gateway endpoints", () => {
