@@ -17,7 +17,11 @@ const OPERATIONS = {
       "POST",
       `/v1/topics/${topic}/records?partitioner=${partitioner}`,
       {
-        records: records.map(({ id, ...record }) => ({ ...record, headers: [{ key: id, value: null }] })),
+        records: records.map(({ id, ...record }) => ({
+          ...record,
+          sentMs: undefined,
+          headers: [{ key: id, value: null }],
+        })),
         expectedOffset,
         producer: producer && { id: producer, epoch, sequences: { [partition]: sequence } },
       },

@@ -1,16 +1,7 @@
 // Follows the README in a fresh clone, then installs that clone elsewhere, from a tarball and from its git URL.
 import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
-import {
-  cpSync,
-  existsSync,
-  mkdtempSync,
-  readdirSync,
-  readFileSync,
-  rmSync,
-  symlinkSync,
-  writeFileSync,
-} from "node:fs";
+import { cpSync, existsSync, mkdtempSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { promisify } from "node:util";
@@ -75,7 +66,7 @@ beforeAll(async () => {
     CLONE,
   );
 });
-afterAll(() => rmSync(HOME, { recursive: true, force: true }));
+afterAll(() => promisify(execFile)("rm", ["-rf", HOME]));
 
 test("the README's quick start works in a fresh clone", async () => {
   const port = await freePort();
