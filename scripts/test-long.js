@@ -8,6 +8,7 @@ import { spawnSync } from "node:child_process";
 const PARTS = {
   seeds: { about: "10,000 seeds of the simulator", command: "npm run simulate -- --seeds 10000" },
   core: { about: "npm test, with more cases and larger workloads", command: "npm test" },
+  workloads: { about: "request counts and killed servers, at full size", command: "npm run test:workloads" },
   node24: { about: "all of npm test on Node 24", command: 'PATH="$PWD/.tools/node24/bin:$PATH" npm test' },
   aws: { about: "the S3 and DynamoDB adapters, with larger workloads", command: "npm run test:aws" },
   faults: { about: "five minutes of faults in real processes", command: "npm run test:faults" },

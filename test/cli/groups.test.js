@@ -1,13 +1,10 @@
 import { afterEach, expect, test } from "vitest";
 import { upTo } from "../../src/base/collections.ts";
-import { groupsAcrossServers } from "../suites/groups.js";
 import { scratchFolder } from "../support/folders.js";
 import { launch, run, startServer, stopAll } from "../support/program.js";
 import { until } from "../support/wait.js";
 
 afterEach(stopAll);
-
-groupsAcrossServers(() => ["--data-dir", scratchFolder()]);
 
 async function serverWith(lines) {
   const env = { BUCKETLOG_URL: (await startServer(["--data-dir", scratchFolder()])).url };

@@ -12,6 +12,7 @@ import { AT, Batch } from "../../src/records/batch.ts";
 import { CODEC_NAMES } from "../../src/records/codec.ts";
 import { loadCodec } from "../../src/records/compression.ts";
 import { batchOf, produceAnswer, produceRequest, request } from "../support/frames.js";
+import { byLength } from "../support/length.js";
 import "../support/seed.js";
 import { readAll, World } from "../support/world.js";
 
@@ -95,7 +96,7 @@ await fc.assert(
       if (key === 20) await bucketlog.topics.create({ name: "t" }).catch(() => undefined);
     },
   ),
-  { numRuns: 6000 },
+  { numRuns: byLength({ short: 2000, long: 20_000 }) },
 );
 
 const codecs = [undefined, ...(await Promise.all(CODEC_NAMES.map(loadCodec)))];
@@ -114,7 +115,7 @@ await fc.assert(
       produceAnswer(await send(produceRequest(1, "batches", bytes).subarray(4))).error === 0 ? "stored" : "refused"
     ]++;
   }),
-  { numRuns: 2000 },
+  { numRuns: byLength({ short: 1000, long: 10_000 }) },
 );
 
 const bugs = world.warnings.filter((warning) => /Unexpected/.test(warning));
