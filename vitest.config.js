@@ -1,6 +1,7 @@
 import { defineConfig } from "vitest/config";
 import { BaseSequencer } from "vitest/node";
 import { OFFLINE_AWS_ENV } from "./test/support/aws-env.js";
+import { byLength } from "./test/support/length.js";
 
 const isLong = ({ moduleId }) => /test\/(costs|simulation|cli|maintenance)\//.test(moduleId);
 
@@ -20,7 +21,7 @@ export default defineConfig({
     maxWorkers: "100%",
     sequence: { sequencer: LongFirst },
     // These end a test that hangs, with room for a slow and busy machine.
-    testTimeout: 180_000,
+    testTimeout: byLength({ short: 180_000, long: 1_800_000 }),
     hookTimeout: 60_000,
   },
 });

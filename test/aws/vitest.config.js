@@ -8,6 +8,5 @@ export default defineConfig({
     exclude: [],
     globalSetup: ["test/aws/start-services.js"],
     fileParallelism: false,
-    testTimeout: 180_000,
   },
 });
