@@ -229,6 +229,21 @@ describe("compaction is due", () => {
       { segments: [{}, { atMs: NOW - 1000, maxTimestamp: 2 * NOW }], cleaning: afterOne(), config: lag },
       true,
     ],
+    [
+      "not for a new segment with no timestamps",
+      { segments: [{}, { maxTimestamp: -1 }], cleaning: afterOne(), config: lag },
+      false,
+    ],
+    [
+      "for a new one whose records are old",
+      { segments: [{}, { maxTimestamp: 0 }], cleaning: afterOne(), config: lag },
+      true,
+    ],
+    [
+      "not in a small partition that waits at a young batch",
+      { segments: sized(1, 1), cleaning: afterOne({ youngTimestamp: NOW }), config: lag },
+      false,
+    ],
     ["for a future record at once, with no lag", { segments: [{}, { atMs: 2 * NOW }], cleaning: afterOne() }, true],
     [
       "not while it waits at a young batch",
@@ -327,6 +342,7 @@ describe("a lane's next work", () => {
       compacted({ cleanOffset: 20 }, { "retention.ms": 5, "min.compaction.lag.ms": 5, "max.compaction.lag.ms": 9 }),
       Infinity,
     ],
+
     ["is sealing at segment.ms", { runs: aged(1000, 0), config: { "max.compaction.lag.ms": 2000 } }, NOW + 4000],
     ["or when an intake object is old", { runs: [...aged(1000), intake] }, NOW + 3000],
     ["or at max.compaction.lag.ms", { runs: [{}], config: { ...COMPACT, "max.compaction.lag.ms": 2000 } }, NOW + 2000],
@@ -368,6 +384,12 @@ describe("a lane's next work", () => {
   });
 });
 
+test("a partition that has lost all its records does not hide the next expiry of another", () => {
+  const layout = layoutOf({ segments: aged(100), config: { "retention.ms": 1000 } });
+  layout.state.partitions.set(1, { startOffset: 5, endOffset: 5, runs: [] });
+  expect(nextWorkMsOf(layout, 3000)).toBe(NOW + 901);
+});
+
 describe("the note that a swap leaves", () => {
   function noted(given) {
     const layout = layoutOf({ ...given, config: { "retention.ms": 1000, ...given.config } });
@@ -401,8 +423,8 @@ describe("the note that a swap leaves", () => {
     ["or to merge", { segments: sized(100, 100, 100, 100) }, false],
   ])("when %s", (_, given, isQuiet) => expect(noted(given).isRestingAt(NOW)).toBe(isQuiet));
 
-  test("knows just the objects in use, in any order", () => {
-    const { state } = noted({ segments: sized(1, 1) });
+  test.each([{}, COMPACT])("knows just the objects in use, in any order (%o)", (config) => {
+    const { state } = noted({ segments: sized(1, 1), config });
     const listings = [
       ["o1", "manifest", "o0"],
       ["o0", "o1"],

@@ -118,3 +118,17 @@ scenario(
   },
   { latencyMs: () => 5 },
 );
+
+scenario("the newest record is found though a newer one in its batch has been deleted", async (world, time) => {
+  const process = await createTopic(world);
+  await produce(
+    process,
+    "t",
+    [900, 100, 700, 300, 700].map((laterMs) => ({ value: "v", timestamp: time.nowMs() + laterMs })),
+  );
+  await produce(process, "t", ["v"]);
+  const newest = async () => (await process.fetcher.offsets("t", 0, "newest")).found?.offset;
+  const found = [];
+  for (const before of [0, 1, 3, 5, 6]) found.push(await process.topics.deleteRecords("t", 0, before).then(newest));
+  expect(found).toEqual([0, 2, 4, 5, undefined]);
+});

@@ -18,6 +18,7 @@ import {
 import { endOf, partitionOf } from "../lane/state.ts";
 import { withManifest } from "../maintenance/layout.ts";
 import type { Topics } from "../topics.ts";
+import { newestRecord } from "./newest-record.ts";
 import { type PageLimits, RecordPage, type RecordReader } from "./record-reader.ts";
 import { type Budgeted, answerBytesOf, acquireForRecords } from "./record-room.ts";
 
@@ -110,8 +111,10 @@ export class Fetcher {
     timestamp?: number | "newest",
   ): Promise<OffsetRange & { topic: Topic; found?: LogRecord }> {
     return this.onLane(name, partition, async (lane, topic) => {
-      const from = timestamp === "newest" ? await newestTimestamp(this.context, lane, partition) : timestamp;
-      const found = from === undefined ? undefined : await this.reader.firstAtOrAfter(lane, partition, from);
+      const { context, reader } = this;
+      let found: LogRecord | undefined;
+      if (timestamp === "newest") found = await newestRecord(context, reader, lane, partition);
+      else if (timestamp !== undefined) found = await reader.firstAtOrAfter(lane, partition, timestamp);
       const { startOffset, endOffset } = openPartition(lane, partition);
       return { earliest: startOffset, latest: endOffset, topic, found };
     });
@@ -203,12 +206,4 @@ export class Fetcher {
 /** A record with no contents at all still ends a wait for one byte. */
 function minBytesOf({ minBytes }: FetchRequest): number {
   return minBytes <= 1 ? 0 : minBytes;
-}
-
-function newestTimestamp(context: Context, lane: Lane, partition: number): Promise<number> {
-  return withManifest(context, lane, (manifest) => {
-    const { runs, startOffset } = openPartition(lane, partition);
-    const parts = [...manifest.of(partition), ...runs.map((run) => ({ ...run, endOffset: endOf(run) }))];
-    return parts.reduce((max, part) => (part.endOffset > startOffset ? Math.max(max, part.maxTimestamp) : max), 0);
-  });
 }

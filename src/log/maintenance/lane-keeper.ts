@@ -78,15 +78,9 @@ export class LaneKeeper {
     const current = await this.catalogue.read(topic.name);
     if (current?.id !== topic.id) return;
     const work = new LaneWork(this.context, lane, epoch, turn, { ...this.givensFor(current.settings), nowMs });
-    try {
-      await work.run();
-    } catch (error) {
-      if (error instanceof Overtaken) return;
-      if (!(error instanceof Gone)) throw error;
-      // Even under one leader the state may have been stale, if the process held two copies of the lane.
-      await lane.catchUp();
-      if (!lane.state.closed && lane.state.revision === work.revision) throw error;
-    }
+    await work.run().catch((error: unknown) => {
+      if (!(error instanceof Overtaken)) throw error;
+    });
   }
 
   givensFor(settings: Settings): Givens {
@@ -98,7 +92,7 @@ export class LaneKeeper {
 class LaneWork {
   private readonly scanner: Scanner;
   /** The revision from which the latest step was planned. */
-  revision: number | undefined;
+  private revision: number | undefined;
   private steps = 0;
   private readonly damaged = new Set<string>();
 
@@ -128,8 +122,9 @@ class LaneWork {
       for (let again = true; again;) {
         again = await job().then(
           () => false,
-          (error: unknown) => {
+          async (error: unknown) => {
             if (!hasCode(error, "data_damaged")) throw error;
+            if (error instanceof Gone) await this.requireSameRevision();
             failures.push(error);
             return this.avoid(error);
           },
@@ -137,6 +132,12 @@ class LaneWork {
       }
     }
     if (failures.length > 0) throw failures[0];
+  }
+
+  /** What is missing may only have been replaced: by another leader, or by this one through another copy of the lane. */
+  private async requireSameRevision(): Promise<void> {
+    await this.lane.catchUp();
+    if (this.lane.state.closed || this.lane.state.revision !== this.revision) throw new Overtaken();
   }
 
   /** True if the error names an object that plans will leave out from now on. */
