@@ -104,5 +104,5 @@ function clearProgress(): void {
 
 /** For a listing. */
 export function onDamaged(name: string): void {
-  complain(`${quote(name)} is damaged, and is left out. Restore it from a backup, or delete it.`);
+  complain(`${quote(name)} is left out, because it or what it reads is damaged. "bucketlog verify" says which.`);
 }

@@ -1,4 +1,5 @@
 import type { QueueCalls, Settlement } from "./queue-calls.ts";
+import { BucketlogClientError } from "./errors.ts";
 import { pause } from "./waiting.ts";
 
 /** Settlements of one kind that come at about the same time share a request. Only extensions never wait for another. */
@@ -21,6 +22,13 @@ export class Settler {
       this.latest.set(kind, stale);
     }
     batch.receipts.push(receipt);
-    return !(await batch.stale).includes(receipt);
+    const { receipts } = batch;
+    const stale = await batch.stale.catch((error: unknown) => {
+      // A delay that is too long for one message is refused for the whole request.
+      const isRefused = error instanceof BucketlogClientError && error.code === "invalid_request";
+      if (!isRefused || settlement.action !== "release" || receipts.length === 1) throw error;
+      return this.calls.settle([receipt], settlement);
+    });
+    return !stale.includes(receipt);
   }
 }

@@ -107,6 +107,7 @@ export class Round {
     } catch (error) {
       if (!(error instanceof TableTooOld)) throw error;
       this.onFailure(error);
+      this.report.complete = false;
     } finally {
       this.report.objectsDeleted = this.work.objectsDeleted;
       this.ended.abort();

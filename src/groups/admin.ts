@@ -76,16 +76,16 @@ export class GroupAdmin {
     return { groups, ...rest };
   }
 
-  async listWithLag(limit: number): Promise<{ groups: GroupLag[]; next?: string }> {
+  async listWithLag(limit: number): Promise<{ groups: GroupLag[]; damaged?: string[]; next?: string }> {
     const { directory } = this.services;
-    const { found, next } = await directory.page({
+    const { found, ...rest } = await directory.page({
       limit,
       isVisible: SEES_ALL.group,
       needsCounts: true,
       summarise: (name) =>
         directory.using(name, (group) => summariseWithLag(this.services, group)).catch(orIfNoGroup(undefined)),
     });
-    return { groups: found, next };
+    return { groups: found, ...rest };
   }
 
   async describe(name: string, { grants } = trustedCaller(this.services.context.runtime)): Promise<GroupDescription> {

@@ -1,4 +1,5 @@
 import { hasCode } from "../base/errors.ts";
+import { quote } from "../base/text.ts";
 import type { OffsetRange } from "../log/fetch/fetcher.ts";
 import { assignmentOf, subscriptionOf } from "./classic/consumer-protocol.ts";
 import type { Group } from "./group.ts";
@@ -117,16 +118,18 @@ export async function describe(
   return { ...summary, lag: partitions.reduce((total, { lag }) => total + (lag ?? 0), 0), members, partitions };
 }
 
-/** None, for a topic that has been deleted. */
+/** None, for a topic that has been deleted or cannot be read. */
 async function rangesOf(
-  { fetcher }: GroupServices,
+  { fetcher, context }: GroupServices,
   { name, id }: { name: string; id?: string },
 ): Promise<OffsetRange[]> {
   try {
     const { topic, partitions } = await fetcher.describe(name);
     return topic.id === (id ?? topic.id) ? partitions : [];
   } catch (error) {
-    if (hasCode(error, "topic_not_found")) return [];
+    if (hasCode(error, "data_damaged"))
+      context.observer.warn(`Lag in topic ${quote(name)} is left out. ${error.message}`);
+    if (hasCode(error, "topic_not_found") || hasCode(error, "data_damaged")) return [];
     throw error;
   }
 }

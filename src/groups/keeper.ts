@@ -47,7 +47,7 @@ export class GroupKeeper {
     await group.heartbeats.erase(beating.filter((id) => !members.has(id)));
     await group.expel();
     for (const { name, id } of [...group.state.topics.values()]) {
-      if (isInUse(group.state, name) || (await this.services.topics.find(name))?.id === id) continue;
+      if (isInUse(group.state, name) || !(await this.services.topics.isGone(name, id))) continue;
       // The old id is what tells Kafka's members apart from those that join once the topic has been made again.
       await group.journal.catchUp();
       if (readersOf(group.state.classic, name).length === 0) await group.append({ kind: "forget", name, id });

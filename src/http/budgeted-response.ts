@@ -29,10 +29,11 @@ export class BudgetedResponse extends ServerResponse {
         return;
       }
       const done = (): void => {
-        this.off("close", done);
+        this.req.socket.off("close", done);
         resolve();
       };
-      this.on("close", done);
+      // An answer that is waiting behind another gets no event of its own.
+      this.req.socket.on("close", done);
       chunks.forEach((chunk, index) => this.write(chunk, index === chunks.length - 1 ? done : undefined));
     });
   }

@@ -83,9 +83,6 @@ export const pageQuery = (plural: string, max: number) =>
     limit: numeral(`The most ${plural} to return.`, 1, max).optional(),
   });
 
-export const damagedNames = z
-  .array(z.string())
-  .optional()
-  .openapi({
-    description: "Those of this page that are left out because they are damaged. They can still be deleted.",
-  });
+export const damagedNames = z.array(z.string()).optional().openapi({
+  description: "Those of this page that are left out because they, or a queue's records, are damaged.",
+});

@@ -76,6 +76,11 @@ export async function listen(
       void handle(request, response);
     },
   );
+  server.on("connection", (socket) => {
+    // Each pipelined answer that is waiting listens for its close.
+    socket.setMaxListeners(0);
+    clock?.noteAccept();
+  });
   limitConnections(server, MAX_CONNECTIONS, "HTTP", bucketlog.context);
   return {
     url: await listenOn(server, host, port, portOption).catch((error: unknown) => {

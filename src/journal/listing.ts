@@ -1,6 +1,6 @@
 import { mapLimited } from "../base/async.ts";
 import { unlessEmpty } from "../base/collections.ts";
-import { unlessDamaged, hasCode } from "../base/errors.ts";
+import { hasCode } from "../base/errors.ts";
 import { quote } from "../base/text.ts";
 import type { Context } from "../storage/context.ts";
 import { isLaneId } from "../storage/due-index.ts";
@@ -45,9 +45,9 @@ export async function listPage<Summary>(
   const { due: index, runtime } = context;
   // The index is read first, since a summary is stored before its journal leaves the index.
   const due = limit > MAX_ALWAYS_READ ? await index.readDue() : undefined;
-  const listed: { name: string; entry: DirectoryEntry | undefined }[] = [];
+  const listed: { name: string; read: () => DirectoryEntry }[] = [];
   for await (const { name, read } of directory.list(after))
-    if (isVisible(name) && listed.push({ name, entry: unlessDamaged(read) }) > limit) break;
+    if (isVisible(name) && listed.push({ name, read }) > limit) break;
   const next = listed.length > limit ? listed[limit - 1]?.name : undefined;
 
   const dueLanes = [...(due?.values() ?? [])].filter(({ journalId }) => isLaneId(journalId));
@@ -58,15 +58,15 @@ export async function listPage<Summary>(
     return isCurrent ? (idle.summary as Summary) : undefined;
   };
   const damaged: string[] = [];
-  const found = await mapLimited(listed.slice(0, limit), PARALLEL_READS, async ({ name, entry }) => {
+  const found = await mapLimited(listed.slice(0, limit), PARALLEL_READS, async ({ name, read }) => {
     try {
-      if (entry) return storedSummaryOf(entry) ?? (await summarise(name));
+      return storedSummaryOf(read()) ?? (await summarise(name));
     } catch (error) {
       if (!hasCode(error, "data_damaged")) throw error;
+      context.observer.warn(`The ${directory.kind} ${quote(name)} is left out of a listing. ${error.message}`);
+      damaged.push(name);
+      return undefined;
     }
-    context.observer.warn(`The ${directory.kind} ${quote(name)} is damaged, and is left out of a listing.`);
-    damaged.push(name);
-    return undefined;
   });
   return { found: found.filter((summary) => summary !== undefined), damaged: unlessEmpty(damaged.sort()), next };
 }

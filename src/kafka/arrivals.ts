@@ -16,12 +16,17 @@ export interface Arrival {
 
 /**
  * A socket's chunks, dated as they come and not when the caller gets round to them. Once the queue is full the rest wait
- * in the kernel, and until all of those have been read they get the time at which reading stopped.
+ * in the kernel, and until all of those have been read they get the time at which reading stopped. `backlogSinceMs` says
+ * the same of a connection that waited to be accepted.
  */
-export async function* arrivalsOf(socket: Readable, clock: ArrivalClock): AsyncGenerator<Arrival> {
+export async function* arrivalsOf(
+  socket: Readable,
+  clock: ArrivalClock,
+  backlogSinceMs?: number,
+): AsyncGenerator<Arrival> {
   const queue: Arrival[] = [];
   let queuedBytes = 0;
-  let backlogSinceMs: number | undefined;
+
   let end: { error?: Error | null } | undefined;
   let changed = deferred<void>();
   const onData = (bytes: Buffer): void => {

@@ -43,7 +43,7 @@ export class Connection {
   }
 
   /** Resolves, and never rejects, once the socket has been closed and the work that it asked for has ended. */
-  async serve(): Promise<void> {
+  async serve(waitedSinceMs?: number): Promise<void> {
     const { socket, limits } = this;
     const clientHost = `/${socket.remoteAddress ?? ""}`;
     const admission = setTimeout(() => this.isAdmitted || socket.destroy(), STRANGER.timeMs);
@@ -56,7 +56,7 @@ export class Connection {
     try {
       this.isAdmitted = (await this.caller.login.grants()) !== undefined;
       const maxBytes = (): number => (this.isAdmitted ? limits.maxFrameBytes : STRANGER.maxFrameBytes);
-      for await (const frame of framesOf(arrivalsOf(socket, limits.clock), maxBytes, limits.budget)) {
+      for await (const frame of framesOf(arrivalsOf(socket, limits.clock, waitedSinceMs), maxBytes, limits.budget)) {
         await this.waitForRoom();
         if (this.ending.signal.aborted) limits.budget.giveBack(frame.bytes.length);
         else this.begin(frame, clientHost);

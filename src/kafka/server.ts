@@ -64,7 +64,8 @@ export async function listenForKafka(bucketlog: Bucketlog, options: KafkaOptions
     );
     connections.set(
       connection,
-      connection.serve().finally(() => connections.delete(connection)),
+      // Over TLS, nothing can have been sent before the handshake.
+      connection.serve(tls ? undefined : clock.noteAccept()).finally(() => connections.delete(connection)),
     );
   });
 

@@ -67,7 +67,8 @@ async function publishRound(
     MaxQueueReady: Math.max(0, ...(found?.queues.map(({ counts }) => counts.ready) ?? [])),
     UnsealedBytes: report.unsealedBytes,
   };
-  if (found?.isComplete === false) onFailure(`only the first ${MAX_SURVEYED} groups and queues are counted.`);
+  if (found?.isComplete === false)
+    onFailure(`some groups or queues are damaged or beyond the first ${MAX_SURVEYED}, and are not counted.`);
   const behind = found?.groups.filter(({ lag }) => lag > 0).sort((left, right) => right.lag - left.lag) ?? [];
   const lags = Object.fromEntries(behind.slice(0, MAX_LAGS_LOGGED).map(({ name, lag }) => [name, lag]));
   publish(

@@ -113,6 +113,11 @@ export class Topics {
     throw keepsChanging(name);
   }
 
+  /** Whether the topic with this id is known to have been deleted. Of one whose item is damaged, that is not known. */
+  isGone(name: string, id: string): Promise<boolean> {
+    return this.find(name).then((topic) => topic?.id !== id, orIf("data_damaged", false));
+  }
+
   async require(name: string): Promise<Topic> {
     const topic = await this.find(name);
     if (!topic) throw topicNotFound(name);

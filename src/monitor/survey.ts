@@ -7,7 +7,7 @@ export const MAX_SURVEYED = 10_000;
 export interface Survey {
   groups: { name: string; lag: number }[];
   queues: QueueDescription[];
-  /** False if there are more than it has looked at. */
+  /** False if there are more than it has looked at, or some could not be read. */
   isComplete: boolean;
 }
 
@@ -17,6 +17,6 @@ export async function survey({ groups, queues }: Bucketlog): Promise<Survey> {
   return {
     groups: ofGroups.groups.map(({ name, lag }) => ({ name, lag })),
     queues: ofQueues.queues,
-    isComplete: (ofGroups.next ?? ofQueues.next) === undefined,
+    isComplete: (ofGroups.next ?? ofQueues.next ?? ofGroups.damaged ?? ofQueues.damaged) === undefined,
   };
 }

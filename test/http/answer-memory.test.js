@@ -198,3 +198,14 @@ test("a listing that nobody reads is counted too", async () => {
   await until("it to be dropped", () => server.accepted[0].destroyed || void server.passSecond());
   await until("the memory to come back", () => server.process.answerBudget.heldBytes === 0 || void server.passSecond());
 });
+
+test("pipelined answers give their memory back as soon as their client has gone", async () => {
+  const server = await serve(8 * MIB);
+  const { answerBudget } = server.process;
+  await produce(server.process, "t", ["v"]);
+  server.ask(get(`${PARTITION}/records?offset=latest&waitMs=60000`) + get(`${PARTITION}/records`).repeat(3));
+  await server.settled();
+  expect(answerBudget.heldBytes).toBeGreaterThan(0);
+  server.clients[0].destroy();
+  await until("the memory to come back", () => answerBudget.heldBytes === 0);
+});

@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import { connect, createServer } from "node:net";
-import { setTimeout as delay } from "node:timers/promises";
+import { setTimeout as delay, setImmediate as nextTurn } from "node:timers/promises";
 import { expect, onTestFinished, test } from "vitest";
 import { ArrivalClock } from "../../src/base/arrival-clock.ts";
 import { ByteBudget } from "../../src/base/byte-budget.ts";
@@ -28,6 +28,28 @@ test.each(["the timer", "a request"])("what is read after a stall is dated befor
   expect(clock.arrivalMs()).toBe(130);
   for (let ticks = 0; ticks < 3; ticks++) tick();
   expect(clock.arrivalMs()).toBe(nowMs);
+});
+
+test("connections are dated from a stall while one is accepted in each turn, up to as many as can have waited", async () => {
+  let timer;
+  let nowMs = 0;
+  const clock = new ArrivalClock({ nowMs: () => nowMs, after: (_, callback) => (timer = callback) });
+  async function accept(count) {
+    const dates = [];
+    while (dates.length < count) dates.push(await nextTurn().then(() => ((nowMs += 100), timer(), clock.noteAccept())));
+    return dates;
+  }
+  nowMs += 5000;
+  expect([await accept(20), clock.arrivalMs()]).toEqual([Array(20).fill(0), 0]);
+  await delay(20);
+  expect([await accept(4), clock.arrivalMs()]).toEqual([Array(4).fill(undefined), nowMs]);
+
+  const beganMs = nowMs;
+  nowMs += 5000;
+  expect([(await accept(1028)).slice(1023), clock.arrivalMs()]).toEqual([
+    [beganMs, ...Array(4).fill(undefined)],
+    nowMs,
+  ]);
 });
 
 test("a pipelined frame is dated when it came, and one behind a full buffer no later than that", async () => {

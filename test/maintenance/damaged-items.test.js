@@ -2,10 +2,11 @@ import { expect, test } from "vitest";
 import { upTo } from "../../src/base/collections.ts";
 import { MINUTE_MS } from "../../src/base/sizes.ts";
 import { systemRuntime } from "../../src/base/system-runtime.ts";
+import { encodeAssignment, encodeSubscription } from "../../src/groups/classic/consumer-protocol.ts";
 import { createApp } from "../../src/http/app.ts";
 import { apiOver } from "../support/api.js";
 import { newBroker } from "../support/kafka.js";
-import { maintain, problemsIn } from "../support/maintenance.js";
+import { maintain, problemsIn, runRound } from "../support/maintenance.js";
 import { failureOf, produce, readValues, scenario, World } from "../support/world.js";
 
 const NAMES = ["a", "b", "c"];
@@ -80,6 +81,35 @@ test("Kafka clients are given the topics and groups that are not damaged, and ca
   await admin.deleteTopics({ topics: ["b"] });
   await admin.deleteGroups(["b"]);
   expect(await problemsIn(world)).toEqual([]);
+});
+
+test("a Kafka group that has read a damaged topic goes on with its others, and is still described and maintained", async () => {
+  const world = new World(systemRuntime);
+  const process = world.process();
+  for (const name of ["a", "b"]) await process.topics.create({ name }).then(() => produce(process, name, ["v"]));
+  await process.groups.reset("g", { topics: ["a", "b"], to: "earliest" });
+  flipLastBit(itemOf(world, "topics", "b"));
+  const { coordinator, groups } = world.process();
+  const { signal } = new AbortController();
+  const protocols = [["range", encodeSubscription(["a", "b"]).toString("base64")]];
+  const joining = {
+    id: "",
+    clientId: "",
+    clientHost: "",
+    sessionTimeoutMs: 60_000,
+    rebalanceTimeoutMs: 1000,
+    protocols,
+  };
+  const claim = { ...(await coordinator.join("g", "consumer", joining, signal)), instanceId: null };
+  const assignment = encodeAssignment(["a", "b"].map((topic) => ({ topic, partition: 0 })));
+  const assignments = [{ memberId: claim.memberId, assignment }];
+  await coordinator.sync("g", { ...claim, protocolType: null, protocol: null, assignments }, signal);
+  await coordinator.heartbeat("g", claim);
+  expect([[...(await coordinator.committed("g")).keys()], (await groups.describe("g")).lag]).toEqual([["a", "b"], 1]);
+  expect((await runRound(world.process(), { waitForTrim: false })).failures).toEqual([
+    expect.stringContaining("Item topics b"),
+  ]);
+  expect(world.items(/roots.group/)).toHaveLength(1);
 });
 
 scenario("a topic with a damaged lane can be deleted, and leaves nothing", async (world) => {

@@ -39,9 +39,14 @@ async function maintain(flags: MaintainFlags): Promise<void> {
       () => round.run(),
     );
   });
-  await (flags.json ? printJson({ ...report, stage: undefined }) : printLines(summarise(report)));
+  const hasDoneNothing = report.failures.length > 0 && report.lanesVisited === 0 && !report.complete;
+  if (flags.json) await printJson({ ...report, stage: undefined });
+  else if (!hasDoneNothing) await printLines(summarise(report));
   for (const failure of report.failures) complain(failure);
-  if (report.failures.length > 0) throw new CommandFailed("Some of the work failed. The rest was done.");
+  if (report.failures.length > 0)
+    throw new CommandFailed(
+      hasDoneNothing ? "No maintenance was done." : "Some of the work failed. The rest was done.",
+    );
   if (stop.aborted) throw new CommandFailed("Interrupted.", exitCodeForSignal(stop.reason as NodeJS.Signals));
 }
 

@@ -17,6 +17,6 @@ export function useListing<Row>(
     setDamaged(names);
     return rows;
   }
-  const message = `These ${plural} are damaged, and are left out: ${damaged.join(", ")}. Restore them from a backup, or delete them.`;
+  const message = `These ${plural} are left out, because they or what they read are damaged: ${damaged.join(", ")}. "bucketlog verify" says which.`;
   return { load: useLoad(plural, listAndNote, refreshMs), notice: damaged.length > 0 && <Problem error={message} /> };
 }

@@ -114,7 +114,7 @@ export async function fetchOffsets(
   };
   const known = await directory.using(name, read).catch(orIfNoGroup([]));
   const entries = await mapLimited(known, PARALLEL_LANES, async ({ name: topic, id, offsets }) =>
-    offsets.size > 0 && (await topics.find(topic))?.id === id ? [[topic, offsets] as const] : [],
+    offsets.size > 0 && !(await topics.isGone(topic, id)) ? [[topic, offsets] as const] : [],
   );
   return new Map(entries.flat());
 }

@@ -9,7 +9,8 @@ import type { GroupServices } from "../services.ts";
 
 /**
  * Brings the group's record of these topics up to date. With `lookUp`, that usually takes no request. The names come
- * from clients' opaque bytes, so any that is not a topic's is passed over.
+ * from clients' opaque bytes, so any that is not a topic's is passed over. So is a damaged topic, whose fetches say
+ * so, and which must not keep the group from reading its others.
  */
 export async function trackTopics(
   services: GroupServices,
@@ -17,11 +18,15 @@ export async function trackTopics(
   names: readonly string[],
   read: "find" | "lookUp" = "lookUp",
 ): Promise<void> {
-  await mapLimited([...new Set(names)], PARALLEL_LANES, async (name) => {
-    const topic = await services.topics[read](name).catch(orIf("invalid_request", undefined));
-    const knownId = group.state.topics.get(name)?.id;
-    if (!topic || topic.id === knownId) return;
-    const reset = knownId === undefined ? "error" : "earliest";
-    await learnTopic(services, group, name, reset).catch(orIf("topic_not_found", undefined));
-  });
+  await mapLimited([...new Set(names)], PARALLEL_LANES, (name) =>
+    trackTopic(services, group, name, read).catch(orIf("data_damaged", undefined)),
+  );
+}
+
+async function trackTopic(services: GroupServices, group: Group, name: string, read: "find" | "lookUp"): Promise<void> {
+  const topic = await services.topics[read](name).catch(orIf("invalid_request", undefined));
+  const knownId = group.state.topics.get(name)?.id;
+  if (!topic || topic.id === knownId) return;
+  const reset = knownId === undefined ? "error" : "earliest";
+  await learnTopic(services, group, name, reset).catch(orIf("topic_not_found", undefined));
 }
