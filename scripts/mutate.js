@@ -14,7 +14,7 @@ const PARTS = {
   },
   group: {
     mutate: ["src/groups/{machine,apply-offsets,assign,basis,state}.ts", "src/groups/classic/apply.ts"],
-    tests: ["test/groups/{machine,classic-machine}.test.js"],
+    tests: ["test/groups/{machine,classic-machine,machine-dependencies}.test.js"],
   },
   queue: {
     mutate: ["src/queues/{machine,apply-holds,apply-lines,front,spans,state}.ts"],
@@ -45,6 +45,9 @@ function mutate(name) {
     ignorePatterns: ["/.tools", "/dist", "/docs"],
     disableTypeChecks: false,
     concurrency: Number(process.env.MUTATION_WORKERS ?? 2),
+    // A mutant is tried again only if it survived, or its code or the test that killed it has changed.
+    incremental: true,
+    incrementalFile: reportFile,
     reporters: ["json", "progress-append-only"],
     jsonReporter: { fileName: reportFile },
   };
