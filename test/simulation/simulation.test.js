@@ -1,15 +1,20 @@
 import { expect, test } from "vitest";
 import { upTo } from "../../src/base/collections.ts";
+import { byLength } from "../support/length.js";
 import { addCounts, COUNTED, runSeeds } from "./run-seeds.js";
 import { simulate } from "./simulate.js";
 
-test("a fixed set of seeds keeps the promises, and reaches every rare path and fault", async () => {
+const [MIN_SEEDS, MAX_SEEDS] = [byLength({ short: 25, long: 100 }), 150];
+
+test("the first seeds keep the promises, and reach every rare path and fault", async () => {
   const totals = {};
-  for await (const { seed, violations, counts } of runSeeds(upTo(40).map((index) => index + 1))) {
+  const unreached = () => COUNTED.filter((name) => !totals[name]);
+  for await (const { seed, violations, counts } of runSeeds(upTo(MAX_SEEDS).map((index) => index + 1))) {
     expect(violations, `npm run simulate -- --replay ${seed}`).toEqual([]);
     addCounts(totals, counts);
+    if (seed >= MIN_SEEDS && unreached().length === 0) break;
   }
-  expect(COUNTED.filter((name) => !totals[name])).toEqual([]);
+  expect(unreached()).toEqual([]);
 });
 
 test("the same seed gives the same history, and another seed gives another", async () => {
