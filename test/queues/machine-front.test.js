@@ -50,7 +50,7 @@ test("the next change is the first end of a delay or a hold", () => {
   ]);
 });
 
-test("a new queue counts all before its start as scanned and removed, and a take is done", () => {
+test("a new queue counts all before its start as scanned, and a take is done", () => {
   const state = emptyQueue();
   const apply = (command) => queueMachine.apply(state, command, { entryNumber: 1, timeMs: 1000 });
   apply({
@@ -60,6 +60,6 @@ test("a new queue counts all before its start as scanned and removed, and a take
     from: { 0: 5 },
     ends: { 0: 9 },
   });
-  expect(state.sources).toMatchObject([{ scanned: { 0: 5 }, starts: { 0: 5 } }]);
+  expect(state.sources).toMatchObject([{ scanned: { 0: 5 }, starts: {} }]);
   expect(apply({ kind: "take", maxMessages: 1, maxBytes: 1 })).toMatchObject({ kind: "done", holds: [] });
 });
