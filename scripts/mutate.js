@@ -26,7 +26,10 @@ const PARTS = {
   },
   garbage: {
     mutate: ["src/log/maintenance/{collector,layout,swap}.ts", "src/storage/{due-index,table-marks}.ts"],
-    tests: ["test/maintenance/{plans,garbage-rules,swaps,recovery}.test.js", "test/storage/due-index.test.js"],
+    tests: [
+      "test/maintenance/{plans,garbage-rules,swaps,recovery,table-marks}.test.js",
+      "test/storage/due-index*.test.js",
+    ],
   },
 };
 

@@ -1,4 +1,3 @@
-import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Runtime } from "./runtime.ts";
 
 const TICK_MS = 100;
@@ -26,7 +25,11 @@ export class ArrivalClock {
   private quietTurns = 0;
   private cancelTick: () => void;
 
-  constructor(private readonly runtime: Runtime) {
+  constructor(
+    private readonly runtime: Runtime,
+    /** Resolves in the next turn of the event loop. */
+    private readonly nextTurn: () => Promise<unknown>,
+  ) {
     this.ranAtMs = runtime.nowMs();
     this.cancelTick = runtime.after(TICK_MS, () => this.tick());
   }
@@ -65,7 +68,7 @@ export class ArrivalClock {
   }
 
   private async waitUntilNoneIsWaiting(): Promise<void> {
-    for (; this.quietTurns <= QUIET_TURNS; this.quietTurns++) await nextTurn();
+    for (; this.quietTurns <= QUIET_TURNS; this.quietTurns++) await this.nextTurn();
     this.backlog = [];
   }
 

@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
 import { getRequestListener } from "@hono/node-server";
+import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Keyless } from "../auth/keys.ts";
 import { invalid, messageOf } from "../base/errors.ts";
 import { MINUTE_MS, SECOND_MS } from "../base/sizes.ts";
@@ -53,7 +54,7 @@ export async function listen(
 ): Promise<HttpServer> {
   const stopping = new AbortController();
   // A function is frozen between requests, and that is no stall: the request that thaws it is new.
-  const clock = options.platform?.freezesWhenIdle ? undefined : new ArrivalClock(bucketlog.context.runtime);
+  const clock = options.platform?.freezesWhenIdle ? undefined : new ArrivalClock(bucketlog.context.runtime, nextTurn);
   const app = createApp(bucketlog, { ...options, clock, stopping: stopping.signal });
   const handle = getRequestListener(app.fetch, {
     autoCleanupIncoming: false,

@@ -4,7 +4,6 @@ import { hasCode } from "../base/errors.ts";
 import { quote } from "../base/text.ts";
 import type { Context } from "../storage/context.ts";
 import { isLaneId } from "../storage/due-index.ts";
-import type { DirectoryEntry } from "./directory.ts";
 
 /** A listing of up to this many reads each journal, and so never depends on the index of due work. */
 const MAX_ALWAYS_READ = 16;
@@ -29,10 +28,15 @@ export interface Listing<Summary> {
   summarise: (name: string) => Promise<Summary | undefined>;
 }
 
+interface ListedEntry {
+  id: string;
+  idle?: IdleSummary<unknown> | undefined;
+}
+
 interface Listed {
   kind: string;
   journalPrefix: string;
-  list(after?: string): AsyncIterable<{ name: string; read: () => DirectoryEntry }>;
+  list(after?: string): AsyncIterable<{ name: string; read: () => ListedEntry }>;
 }
 
 /** A page in order of escaped names, and the names in it that are damaged. */
@@ -45,14 +49,14 @@ export async function listPage<Summary>(
   const { due: index, runtime } = context;
   // The index is read first, since a summary is stored before its journal leaves the index.
   const due = limit > MAX_ALWAYS_READ ? await index.readDue() : undefined;
-  const listed: { name: string; read: () => DirectoryEntry }[] = [];
+  const listed: { name: string; read: () => ListedEntry }[] = [];
   for await (const { name, read } of directory.list(after))
     if (isVisible(name) && listed.push({ name, read }) > limit) break;
   const next = listed.length > limit ? listed[limit - 1]?.name : undefined;
 
   const dueLanes = [...(due?.values() ?? [])].filter(({ journalId }) => isLaneId(journalId));
   const busyTopics = new Set(needsCounts ? dueLanes.map(({ name }) => name) : []);
-  const storedSummaryOf = ({ id, idle }: DirectoryEntry): Summary | undefined => {
+  const storedSummaryOf = ({ id, idle }: ListedEntry): Summary | undefined => {
     if (!idle || !due || listed.length <= MAX_ALWAYS_READ || due.has(directory.journalPrefix + id)) return undefined;
     const isCurrent = runtime.nowMs() < idle.untilMs && !idle.topics.some((topic) => busyTopics.has(topic));
     return isCurrent ? (idle.summary as Summary) : undefined;

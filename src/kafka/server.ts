@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import { type AddressInfo, createServer, type Socket } from "node:net";
 import { createServer as createTlsServer } from "node:tls";
+import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Keyless } from "../auth/keys.ts";
 import { ByteBudget } from "../base/byte-budget.ts";
 import { MIB, SECOND_MS } from "../base/sizes.ts";
@@ -51,7 +52,7 @@ export async function listenForKafka(bucketlog: Bucketlog, options: KafkaOptions
   const advertised = { host: options.advertised?.host ?? host, port: options.advertised?.port ?? port };
   const brokers = new Brokers(bucketlog, advertised);
   const budget = new ByteBudget(MAX_FRAMES_BYTES);
-  const clock = new ArrivalClock(bucketlog.context.runtime);
+  const clock = new ArrivalClock(bucketlog.context.runtime, nextTurn);
   const sockets = new Set<Socket>();
   const connections = new Map<Connection, Promise<unknown>>();
   server.on("connection", (socket: Socket) => sockets.add(socket.once("close", () => sockets.delete(socket))));

@@ -2,7 +2,7 @@ import { describe, expect } from "vitest";
 import { upTo } from "../../src/base/collections.ts";
 import { DAY_MS, MINUTE_MS } from "../../src/base/sizes.ts";
 import { committedIn, fill, filledTopic, TestMember } from "../support/groups.js";
-import { maintain, problemsIn, runRound, runRound, WRITES } from "../support/maintenance.js";
+import { maintain, problemsIn, runRound, WRITES } from "../support/maintenance.js";
 import { failureOf, scenario, throttled } from "../support/world.js";
 
 describe("a rebalance", () => {

@@ -13,7 +13,7 @@ import { until } from "../support/wait.js";
 test.each(["the timer", "a request"])("what is read after a stall is dated before it, if %s runs first", (first) => {
   let timer;
   let nowMs = 0;
-  const clock = new ArrivalClock({ nowMs: () => nowMs, after: (_, callback) => (timer = callback) });
+  const clock = new ArrivalClock({ nowMs: () => nowMs, after: (_, callback) => (timer = callback) }, nextTurn);
   const tick = () => ((nowMs += 100), timer());
   tick();
   nowMs += 30;
@@ -33,7 +33,7 @@ test.each(["the timer", "a request"])("what is read after a stall is dated befor
 test("connections are dated from a stall while one is accepted in each turn, up to as many as can have waited", async () => {
   let timer;
   let nowMs = 0;
-  const clock = new ArrivalClock({ nowMs: () => nowMs, after: (_, callback) => (timer = callback) });
+  const clock = new ArrivalClock({ nowMs: () => nowMs, after: (_, callback) => (timer = callback) }, nextTurn);
   async function accept(count) {
     const dates = [];
     while (dates.length < count) dates.push(await nextTurn().then(() => ((nowMs += 100), timer(), clock.noteAccept())));

@@ -8,7 +8,6 @@ import { Loaded } from "../parts/states.tsx";
 import { Filtered, Table } from "../parts/table.tsx";
 import { href, type Query } from "../route.ts";
 import { useSession } from "../session.ts";
-import { useLoad } from "../use-load.ts";
 
 const TONES = { empty: "plain", stable: "good", rebalancing: "warn" } as const;
 

@@ -9,7 +9,7 @@ import { Loaded } from "../parts/states.tsx";
 import { type Column, Filtered, Table } from "../parts/table.tsx";
 import { go, href, type Query } from "../route.ts";
 import { useSession } from "../session.ts";
-import { REFRESH_MS, useLoad } from "../use-load.ts";
+import { REFRESH_MS } from "../use-load.ts";
 
 const COLUMNS: Column<QueueDescription>[] = [
   { title: "Name", cell: ({ name }) => <a href={href(["queues", name])}>{name}</a> },

@@ -10,7 +10,6 @@ import { Loaded } from "../parts/states.tsx";
 import { Filtered, Table } from "../parts/table.tsx";
 import { go, href, type Query } from "../route.ts";
 import { useSession } from "../session.ts";
-import { useLoad } from "../use-load.ts";
 
 /** Compaction leaves gaps between offsets, so there it is only a bound. */
 export function recordsIn({ partitions, config }: TopicDescription): string {
