@@ -198,6 +198,7 @@ export const BREAKAGES = [
     find: "await named.journal.catchUp();\n        if (",
     put: "if (named.journal.position === 0) await named.journal.catchUp();\n        if (",
     caughtAs: ["two owners"],
+    needs: ({ groupMembers, options }) => groupMembers > 0 && options.journal.cachedGroupsOrQueues > 1,
   },
   {
     name: "committing what the same poll delivers",
