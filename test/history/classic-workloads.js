@@ -42,8 +42,12 @@ export class ClassicClients {
     const newProcess = () => ({ claim: { ...OUTSIDER, instanceId } });
     let [consumer, held] = [newProcess(), undefined];
     while (await clients.next(dice.chance(0.03) ? 8 : 0.3)) {
+      const { claim } = consumer;
       held ??= await this.#join(consumer);
       if (!held) continue;
+      // As if another of its threads had not noticed the rebalance.
+      if (claim.memberId === consumer.claim.memberId && claim.generation < consumer.claim.generation)
+        await this.#call("groupHeartbeat", { claim });
       const partition = dice.pick(held.partitions);
       if (partition !== undefined) await this.#commit(consumer, { partition, topicId: held.topicId });
       if (!dice.chance(0.5)) continue;
