@@ -4,8 +4,10 @@ import { spawnSync } from "node:child_process";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { BREAKAGES } from "../test/simulation/breakages.js";
+import { byLength } from "../test/support/length.js";
 import { ROOT, withBundle } from "./bundle.js";
 
+const SAMPLED_ONE_IN = 4;
 const MAX_SEEDS = 600;
 const TIMEOUT_MS = 300_000;
 
@@ -20,7 +22,12 @@ function applying({ name, file, find, put }) {
 const SEEDS_FILE = join(ROOT, "test/simulation/breakage-seeds.json");
 const seeds = JSON.parse(readFileSync(SEEDS_FILE, "utf8"));
 const wanted = process.argv.slice(2).filter((text) => text !== "--remember");
-const chosen = BREAKAGES.filter(({ name }) => wanted.length === 0 || wanted.some((part) => name.includes(part)));
+// Each must still fit the source, even if this run does not try it.
+BREAKAGES.forEach(applying);
+const isSampled = (index) => byLength({ short: index % SAMPLED_ONE_IN === 0, long: true });
+const chosen = BREAKAGES.filter(({ name }, index) =>
+  wanted.length === 0 ? isSampled(index) : wanted.some((part) => name.includes(part)),
+);
 if (chosen.length === 0)
   console.log(`Give part of one of these names:\n${BREAKAGES.map(({ name }) => `  ${name}`).join("\n")}`);
 let caught = 0;

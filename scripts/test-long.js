@@ -7,12 +7,16 @@ import { spawnSync } from "node:child_process";
  */
 const PARTS = {
   seeds: { about: "10,000 seeds of the simulator", command: "npm run simulate -- --seeds 10000" },
+  breakages: {
+    about: "every breakage, with the seeds that catch them noted",
+    command: "npm run test:breakages -- --remember",
+  },
   core: { about: "npm test, with more cases and larger workloads", command: "npm test" },
   workloads: { about: "request counts and killed servers, at full size", command: "npm run test:workloads" },
   node24: { about: "all of npm test on Node 24", command: 'PATH="$PWD/.tools/node24/bin:$PATH" npm test' },
   aws: { about: "the S3 and DynamoDB adapters, with larger workloads", command: "npm run test:aws" },
   faults: { about: "five minutes of faults in real processes", command: "npm run test:faults" },
-  interop: { about: "Kafka's clients, with franz-go's full load", command: "npm run test:interop" },
+  interop: { about: "Kafka's clients, with franz-go's full load and MirrorMaker 2", command: "npm run test:interop" },
   package: { about: "the package installed from a tarball as well as from git", command: "npm run test:package" },
   schema: { about: "schemathesis with more examples", command: "npm run test:schema" },
 };

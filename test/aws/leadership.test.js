@@ -3,6 +3,7 @@ import { deferred } from "../../src/base/async.ts";
 import { upTo } from "../../src/base/collections.ts";
 import { apiAt } from "../support/api.js";
 import { newAwsStorage } from "../support/aws-services.js";
+import { byLength } from "../support/length.js";
 import { run, startServer, stopAll } from "../support/program.js";
 import { startProxy } from "../support/proxy.js";
 import { until } from "../support/wait.js";
@@ -11,7 +12,7 @@ const services = inject("services");
 
 afterEach(stopAll);
 
-test.each(["SIGKILL", "SIGSTOP"])(
+test.each(byLength({ short: ["SIGSTOP"], long: ["SIGKILL", "SIGSTOP"] }))(
   "a leader that gets %s in mid-compaction loses nothing and blocks no write",
   async (signal) => {
     const { flags } = newAwsStorage(services);

@@ -4,15 +4,19 @@ import { byLength } from "../support/length.js";
 import { addCounts, COUNTED, runSeeds } from "./run-seeds.js";
 import { simulate } from "./simulate.js";
 
-const [MIN_SEEDS, MAX_SEEDS] = [byLength({ short: 25, long: 100 }), 150];
+const [MIN_SEEDS, MAX_SEEDS] = [byLength({ short: 20, long: 100 }), 150];
+/** Together these reach everything. When a change to the core moves their histories, the test goes on to others. */
+const FIRST_SEEDS = [26, 5, 19, 23, 16, 1, 56];
 
 test("the first seeds keep the promises, and reach every rare path and fault", async () => {
   const totals = {};
   const unreached = () => COUNTED.filter((name) => !totals[name]);
-  for await (const { seed, violations, counts } of runSeeds(upTo(MAX_SEEDS).map((index) => index + 1))) {
+  let ran = 0;
+  const seeds = new Set([...FIRST_SEEDS, ...upTo(MAX_SEEDS).map((index) => index + 1)]);
+  for await (const { seed, violations, counts } of runSeeds(seeds)) {
     expect(violations, `npm run simulate -- --replay ${seed}`).toEqual([]);
     addCounts(totals, counts);
-    if (seed >= MIN_SEEDS && unreached().length === 0) break;
+    if (++ran >= MIN_SEEDS && unreached().length === 0) break;
   }
   expect(unreached()).toEqual([]);
 });
