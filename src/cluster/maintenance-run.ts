@@ -5,7 +5,7 @@ import { INTAKE_PREFIX } from "../log/intake.ts";
 import type { Lane } from "../log/lane/lanes.ts";
 import type { Collection } from "../log/maintenance/collector.ts";
 import { QueueKeeper } from "../queues/keeper.ts";
-import { type DueJournal, type JournalOwner, notInIndex } from "../storage/due-index.ts";
+import { type DueJournal, isLaneId, type JournalOwner, noteActive, notInIndex } from "../storage/due-index.ts";
 import { objectPages } from "../storage/paging.ts";
 import { IdleReaders } from "../topics/idle-readers.ts";
 import { type Topic, laneIdsOf } from "../topics/topic.ts";
@@ -34,11 +34,11 @@ export class MaintenanceRun {
   }
 
   dueLanes(): DueJournal[] {
-    return [...this.due.values()].filter(({ journalId }) => !this.keeperOf(journalId));
+    return [...this.due.values()].filter(({ journalId }) => isLaneId(journalId));
   }
 
   dueGroupsAndQueues(): DueJournal[] {
-    return [...this.due.values()].filter(({ journalId }) => this.keeperOf(journalId));
+    return [...this.due.values()].filter(({ journalId }) => !isLaneId(journalId));
   }
 
   /** True the first time that it is asked about a journal. */
@@ -74,8 +74,7 @@ export class MaintenanceRun {
 
   /** This run visits them too. */
   async wakeReaders(topicName: string): Promise<void> {
-    for (const owner of await new IdleReaders(this.services.context).wake(topicName))
-      this.due.set(owner.journalId, { ...(this.due.get(owner.journalId) ?? notInIndex(owner)), isActive: true });
+    for (const owner of await new IdleReaders(this.services.context).wake(topicName)) noteActive(this.due, owner);
   }
 
   /** For a lane that another process may lead: makes sure that the index has its next work. */

@@ -5,7 +5,7 @@ import { Tidier } from "../journal/tidier.ts";
 import type { Lane } from "../log/lane/lanes.ts";
 import type { Turn } from "../log/maintenance/lane-keeper.ts";
 import { isSealDue } from "../log/maintenance/seal.ts";
-import { type DueJournal, isLaneId, notInIndex, SOON_MS } from "../storage/due-index.ts";
+import { type DueJournal, isLaneId, noteActive, notInIndex, SOON_MS } from "../storage/due-index.ts";
 import { IdleReaders } from "../topics/idle-readers.ts";
 import { laneIdsOf } from "../topics/topic.ts";
 import { Leadership } from "./leadership.ts";
@@ -61,7 +61,7 @@ export class Upkeep {
       (lane) => lane.state.leader === holderId && !this.turns.has(lane.id),
     );
     services.context.due.onActive = (owner) => {
-      this.due.set(owner.journalId, { ...(this.due.get(owner.journalId) ?? notInIndex(owner)), isActive: true });
+      noteActive(this.due, owner);
       this.hasWorkedSinceMark = true;
     };
   }

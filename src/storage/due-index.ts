@@ -154,6 +154,11 @@ export function notInIndex(owner: JournalOwner): DueJournal {
   return { ...owner, finishedItems: [], isActive: false };
 }
 
+/** Brings what `readDue` gave up to date with a journal that has been marked as active since. */
+export function noteActive(due: Map<string, DueJournal>, owner: JournalOwner): void {
+  due.set(owner.journalId, { ...(due.get(owner.journalId) ?? notInIndex(owner)), isActive: true });
+}
+
 function shardOf(journalId: string): number {
   return checksum(Buffer.from(journalId)) % SHARDS;
 }

@@ -5,7 +5,7 @@ import { Documents, type DocumentContext, jsonCodec } from "./documents.ts";
 import type { ObjectStore } from "./object-store.ts";
 import { objectPages } from "./paging.ts";
 
-export const MARK_PREFIX = "log/marks/";
+const MARK_PREFIX = "log/marks/";
 const ITEM_NAME = "marks";
 
 interface Marks {
@@ -46,7 +46,7 @@ export class TableMarks {
     const { count, disagreement } = await this.stored
       .get(ITEM_NAME)
       .then((item): Marks => item?.value ?? { count: 0 }, orIf("data_damaged", unreadable));
-    const evidence = disagreement ?? (highest > count ? `Object ${keyOf(highest)} is newer than it` : undefined);
+    const evidence = disagreement ?? (highest > count ? describeNewer(keyOf(highest)) : undefined);
     this.disagreement = evidence === undefined ? undefined : new TableTooOld(evidence);
     if (this.disagreement) throw this.disagreement;
     return keys;
@@ -62,7 +62,7 @@ export class TableMarks {
 
   /** Stores evidence of another kind, which later writes to the table could hide. Then it throws. */
   async recordNewerObject(key: string): Promise<never> {
-    const disagreement = `Object ${key} is newer than it`;
+    const disagreement = describeNewer(key);
     this.disagreement = new TableTooOld(disagreement);
     await this.stored.update(ITEM_NAME, (last) =>
       last?.disagreement ? last : { count: last?.count ?? 0, disagreement },
@@ -83,6 +83,11 @@ export class TableMarks {
       keys.push(...page.map(({ key }) => key).filter((key) => /\/\d{16}$/.test(key)));
     return { keys, highest: Math.max(0, ...keys.map((key) => Number(key.slice(MARK_PREFIX.length)))) };
   }
+}
+
+/** As evidence for `TableTooOld`. */
+export function describeNewer(key: string): string {
+  return `Object ${key} is newer than it`;
 }
 
 function keyOf(count: number): string {

@@ -1,7 +1,7 @@
 import { damaged } from "../../base/errors.ts";
 import type { Context } from "../../storage/context.ts";
 import { objectPages } from "../../storage/paging.ts";
-import { TableTooOld } from "../../storage/table-marks.ts";
+import { describeNewer, TableTooOld } from "../../storage/table-marks.ts";
 import type { Catalogue } from "../../topics/catalogue.ts";
 import { laneIdsOf } from "../../topics/topic.ts";
 import { parseIntakeKey, readIntakeLanes } from "../intake.ts";
@@ -21,7 +21,7 @@ type Noting = (check: () => Promise<void>) => Promise<void>;
 /** Checks from the bucket's side: each object must be of a lane that has a topic or is closed, and no newer than it. */
 export async function checkOwners(services: Owners, noting: Noting): Promise<void> {
   const { newerKeys, ownerlessLanes } = await findUnowned(services, noting);
-  for (const key of newerKeys) await noting(() => Promise.reject(new TableTooOld(`Object ${key} is newer than it`)));
+  for (const key of newerKeys) await noting(() => Promise.reject(new TableTooOld(describeNewer(key))));
   for (const { id } of ownerlessLanes)
     await noting(() => Promise.reject(damaged("The catalogue", `lane ${id} has objects, and no topic has that lane`)));
 }

@@ -2,7 +2,7 @@ import { planExpiry, nextExpiryMs } from "./expire.ts";
 import type { Layout } from "./layout.ts";
 import { planCompaction, nextCompactionMs } from "./plan-compaction.ts";
 import { planCuts, planMerges } from "./plan-rewrite.ts";
-import { isSealDue } from "./seal.ts";
+import { isSealDue, maxUnsealedAgeMs } from "./seal.ts";
 
 /** When the lane will next have work if nobody writes to it: 0 if it has some now, and Infinity if it never will. */
 export function nextWorkMsOf(layout: Layout, maxIntakeAgeMs: number): number {
@@ -16,9 +16,8 @@ export function nextWorkMsOf(layout: Layout, maxIntakeAgeMs: number): number {
 }
 
 function nextSealMs({ state: { slices }, settings }: Layout, maxIntakeAgeMs: number): number {
-  const maxLagMs = settings["cleanup.policy"].compact ? settings["max.compaction.lag.ms"] : Infinity;
   return Math.min(
-    (slices[0]?.timeMs ?? Infinity) + Math.min(settings["segment.ms"], maxLagMs),
+    (slices[0]?.timeMs ?? Infinity) + maxUnsealedAgeMs(settings),
     (slices.find(({ source }) => "key" in source)?.timeMs ?? Infinity) + maxIntakeAgeMs,
   );
 }

@@ -4,6 +4,7 @@ import { Pacer } from "../../base/pacer.ts";
 import { isOlderThan } from "../../base/runtime.ts";
 import { sum } from "../../base/sizes.ts";
 import { type Batch, copyingWorkNs } from "../../records/batch.ts";
+import type { Settings } from "../../topics/settings.ts";
 import { batchesOfRun, readSlices } from "../fetch/read-runs.ts";
 import { endOf, hasRemovedRuns, type Run, type Slice } from "../lane/state.ts";
 import type { Extent } from "../segments/segment.ts";
@@ -19,6 +20,12 @@ export interface SealPlan {
   partitions: { partition: number; startOffset: number; runs: Run[] }[];
 }
 
+/** How long a lane's oldest record may wait to be sealed. */
+export function maxUnsealedAgeMs(settings: Settings): number {
+  const maxLagMs = settings["cleanup.policy"].compact ? settings["max.compaction.lag.ms"] : Infinity;
+  return Math.min(settings["segment.ms"], maxLagMs);
+}
+
 export function isSealDue(
   { state, settings, tuning, nowMs }: Omit<Layout, "manifest">,
   maxIntakeAgeMs: number,
@@ -27,9 +34,8 @@ export function isSealDue(
   const [oldest] = slices;
   if (!oldest) return false;
   const oldestIntake = slices.find(({ source }) => "key" in source);
-  const maxLagMs = settings["cleanup.policy"].compact ? settings["max.compaction.lag.ms"] : Infinity;
   return (
-    isOlderThan(nowMs, oldest.timeMs, Math.min(settings["segment.ms"], maxLagMs)) ||
+    isOlderThan(nowMs, oldest.timeMs, maxUnsealedAgeMs(settings)) ||
     (oldestIntake !== undefined && isOlderThan(nowMs, oldestIntake.timeMs, maxIntakeAgeMs)) ||
     slices.length >= tuning.sealSlices ||
     sum(slices, ({ sizeBytes }) => sizeBytes) >= tuning.sealBytes ||
