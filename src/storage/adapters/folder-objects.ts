@@ -1,11 +1,22 @@
 import { randomUUID } from "node:crypto";
-import { closeSync, fstatSync, fsync, mkdirSync, openSync, read, renameSync, statSync, writev } from "node:fs";
+import {
+  closeSync,
+  fstatSync,
+  fsync,
+  mkdirSync,
+  openSync,
+  read,
+  readSync,
+  renameSync,
+  statSync,
+  writev,
+} from "node:fs";
 import { readdir, rm, rmdir, stat } from "node:fs/promises";
 import { dirname, join, relative, resolve, sep } from "node:path";
 import { promisify } from "node:util";
 import { systemCodeOf } from "../../base/errors.ts";
 import { recentMap } from "../../base/recent-map.ts";
-import { MIB, MINUTE_MS } from "../../base/sizes.ts";
+import { KIB, MIB, MINUTE_MS } from "../../base/sizes.ts";
 import {
   type ByteRange,
   chunksOf,
@@ -20,6 +31,12 @@ import { diskError } from "./disk-errors.ts";
 const ABANDONED_AFTER_MS = MINUTE_MS;
 
 const WRITE_BYTES = 4 * MIB;
+/** Copying this much from the kernel's cache takes less time than waking a thread to do it. */
+const MAX_SYNC_READ_BYTES = 128 * KIB;
+/** A read that takes longer has waited for the disk. */
+const MAX_SYNC_READ_MS = 2;
+/** So a slow disk blocks the main thread for at most a twentieth of the time. */
+const SYNC_READ_PAUSE_FACTOR = 20;
 const KEYS_PER_PAGE = 1000;
 const MAX_DURABLE_FOLDERS = 10_000;
 const [readFile, writeChunks, syncFile] = [promisify(read), promisify(writev), promisify(fsync)];
@@ -34,6 +51,7 @@ export class FolderObjectStore implements ObjectStore {
   private readonly incoming: string;
   /** The identities of folders whose own names are known to have been synced, up to the root. */
   private readonly durable = recentMap<string>(MAX_DURABLE_FOLDERS);
+  private syncReadsResumeAtMs = 0;
 
   constructor(folder: string) {
     this.root = resolve(folder);
@@ -62,8 +80,7 @@ export class FolderObjectStore implements ObjectStore {
       try {
         const { position = 0, sizeBytes = Infinity } = range ?? {};
         const bytes = Buffer.allocUnsafe(Math.max(0, Math.min(sizeBytes, fstatSync(file).size - position)));
-        const { bytesRead } = await readFile(file, bytes, 0, bytes.length, position);
-        return bytes.subarray(0, bytesRead);
+        return bytes.subarray(0, await this.readInto(bytes, file, position));
       } finally {
         closeSync(file);
       }
@@ -91,6 +108,17 @@ export class FolderObjectStore implements ObjectStore {
       for (const folder of new Set(paths.map(dirname))) await this.removeIfEmpty(folder);
       return [];
     });
+  }
+
+  /** Small reads are synchronous for as long as they are quick. After a slow one they use the thread pool for a while. */
+  private async readInto(bytes: Buffer, file: number, position: number): Promise<number> {
+    const startMs = performance.now();
+    if (bytes.length > MAX_SYNC_READ_BYTES || startMs < this.syncReadsResumeAtMs)
+      return (await readFile(file, bytes, 0, bytes.length, position)).bytesRead;
+    const bytesRead = readSync(file, bytes, 0, bytes.length, position);
+    const tookMs = performance.now() - startMs;
+    if (tookMs > MAX_SYNC_READ_MS) this.syncReadsResumeAtMs = startMs + SYNC_READ_PAUSE_FACTOR * tookMs;
+    return bytesRead;
   }
 
   /** Syncs the folder, and the folders above it unless an earlier put has done that since it was made. */
