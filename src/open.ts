@@ -17,8 +17,9 @@ const EMBEDDED = {
   /** An inline flush takes one commit, and an object two more syncs. */
   produce: { maxInlineBytes: 64 * KIB, adoptable: { sliceBytes: 64 * KIB, runBytes: 8 * KIB, blockBytes: MIB } },
   journal: { putUnitsPerSecond: Infinity, deleteUnitsPerSecond: Infinity },
-  maintenance: { sealBytes: 16 * MIB, windowBytes: 2 * MIB },
-  cluster: { parallelVisits: 2 },
+  maintenance: { sealBytes: 16 * MIB, maxCopyingBytes: 48 * MIB, windowBytes: 2 * MIB },
+  /** Lanes that are maintained together share their commits and syncs. Only two at a time have memory to copy much. */
+  cluster: { parallelVisits: 32 },
 } satisfies Options;
 
 export interface OpenOptions extends Options {

@@ -35,10 +35,19 @@ export class ByteBudget {
   giveBack(sizeBytes: number): void {
     this.heldBytes -= sizeBytes;
     for (let next = this.waiting[0]; next; next = this.waiting[0]) {
-      if (this.heldBytes > 0 && this.heldBytes + next.sizeBytes > this.limitBytes * SHARE_FOR_WAITERS) return;
+      if (!this.hasRoomForWaiter(next.sizeBytes)) return;
       this.waiting.shift();
       this.heldBytes += next.sizeBytes;
       next.resolve();
     }
+  }
+
+  /** Whether `takeWhenFree` would not have to wait. */
+  isFree(sizeBytes: number): boolean {
+    return this.waiting.length === 0 && this.hasRoomForWaiter(sizeBytes);
+  }
+
+  private hasRoomForWaiter(sizeBytes: number): boolean {
+    return this.heldBytes === 0 || this.heldBytes + sizeBytes <= this.limitBytes * SHARE_FOR_WAITERS;
   }
 }

@@ -15,3 +15,7 @@ export function sum<Element>(elements: Iterable<Element>, measure: (element: Ele
 export function totalLength(buffers: Iterable<Uint8Array>): number {
   return sum(buffers, (buffer) => buffer.length);
 }
+
+export function totalSizeBytes(items: readonly { sizeBytes: number }[]): number {
+  return sum(items, ({ sizeBytes }) => sizeBytes);
+}

@@ -1,6 +1,6 @@
 // What `LogReader` reads from, and what it reads into.
 
-import { sum } from "../base/sizes.ts";
+import { totalSizeBytes } from "../base/sizes.ts";
 import type { Lane } from "../lane/lanes.ts";
 import { endOf, partitionOf, sealedOffsetOf } from "../lane/state.ts";
 import type { Batch } from "../records/batch.ts";
@@ -25,7 +25,7 @@ export function isInSegments({ lane, partition, offset }: Source): boolean {
 export function maxUnreadBytesOf(source: Source): number {
   if (isInSegments(source)) return Infinity;
   const { runs } = partitionOf(source.lane.state, source.partition);
-  return sum(runs.slice(runs.findLastIndex((run) => endOf(run) <= source.offset) + 1), ({ sizeBytes }) => sizeBytes);
+  return totalSizeBytes(runs.slice(runs.findLastIndex((run) => endOf(run) <= source.offset) + 1));
 }
 
 /** Takes the batches that are read from one partition, either as they are or decoded. */

@@ -1,4 +1,4 @@
-import { groupBy, inGroupsUpTo } from "../base/collections.ts";
+import { inGroupsUpTo } from "../base/collections.ts";
 import { BucketlogError, damaged, required } from "../base/errors.ts";
 import { MIB, sum } from "../base/sizes.ts";
 import { MissingData } from "../journal/missing-data.ts";
@@ -6,7 +6,7 @@ import { isFlushKey } from "../lane/flush-keys.ts";
 import { readIntakeLanes } from "../lane/intake-objects.ts";
 import { type Lane, partitionNotOpened } from "../lane/lanes.ts";
 import { batchesOfRun, readSlices } from "../lane/read-slices.ts";
-import { type BatchRun, endOf, type Slice } from "../lane/state.ts";
+import { endOf, flushKeyOf, type PlacedRun, runsBySlice, type Slice } from "../lane/state.ts";
 import { type Manifest, readManifest, withManifest } from "../segments/manifest.ts";
 import { SegmentScanner } from "../segments/segment-scanner.ts";
 import { type Segment, storedBytes } from "../segments/segment.ts";
@@ -18,8 +18,6 @@ import { checkAdoptedObject, checkSegment, OffsetCheck } from "./check-segment.t
 const WINDOW_BYTES = 4 * MIB;
 /** A lane whose objects are replaced while it is being checked is read again, up to this many times. */
 const MAX_PASSES = 5;
-
-type PlacedRun = { partition: number; run: BatchRun };
 
 /** Reads all that one lane refers to, and adds it to the counts. */
 export class LaneCheck {
@@ -51,7 +49,8 @@ export class LaneCheck {
       if (lane.state.partitionCount < topic.partitionCount) throw partitionNotOpened(lane, topic.partitionCount - 1);
       const { manifest, slices, runs } = await withManifest(context, lane, (manifest) => {
         checkRanges(lane, manifest);
-        return { manifest, slices: [...lane.state.slices], runs: runsBySlice(lane) };
+        const partitions = Array.from(lane.state.partitions, ([partition, { runs }]) => ({ partition, runs }));
+        return { manifest, slices: [...lane.state.slices], runs: runsBySlice(partitions) };
       });
       await this.checkListed(manifest, manifest);
       await this.checkSlices(slices, runs);
@@ -108,7 +107,7 @@ export class LaneCheck {
     const { source } = slice;
     const bytes = required((await readSlices(context, lane, [slice])).get(slice), "a slice");
     const what = "key" in source ? `Object ${source.key}` : lane.describeEntry(slice.entryNumber);
-    if ("key" in source && !isFlushKey(source.key)) {
+    if ("key" in source && !flushKeyOf(slice)) {
       const listed = await readIntakeLanes(context, source.key);
       if (!listed) throw new MissingData(what);
       if (!listed.some(({ laneId }) => laneId === lane.id))
@@ -141,9 +140,4 @@ export class LaneCheck {
     }
     return true;
   }
-}
-
-function runsBySlice({ state }: Lane): Map<Slice, PlacedRun[]> {
-  const all = [...state.partitions].flatMap(([partition, { runs }]) => runs.map((run) => ({ partition, run })));
-  return groupBy(all, ({ run }) => run.slice);
 }

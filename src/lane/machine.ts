@@ -1,6 +1,6 @@
 import { STORED } from "../base/stored-names.ts";
 import type { Machine } from "../journal/machine.ts";
-import { FAST_INTAKE_PREFIX } from "../storage/fast-intake.ts";
+import { isInFastIntake } from "../storage/fast-intake.ts";
 import { applyAppend } from "./apply-append.ts";
 import type { LaneCommand, LaneOutcome, SliceHeader } from "./commands.ts";
 import { isFlushKey } from "./flush-keys.ts";
@@ -77,7 +77,7 @@ export const laneMachine: Machine<LaneState, LaneCommand, LaneOutcome> = {
 };
 
 function needsLevel5({ intake, requests }: SliceHeader): boolean {
-  if (intake && (isFlushKey(intake.key) || intake.key.startsWith(FAST_INTAKE_PREFIX))) return true;
+  if (intake && (isFlushKey(intake.key) || isInFastIntake(intake.key))) return true;
   return requests.some(({ key }) => key?.reserves);
 }
 

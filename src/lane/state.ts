@@ -1,5 +1,7 @@
-import { sum } from "../base/sizes.ts";
+import { groupBy } from "../base/collections.ts";
+import { totalSizeBytes } from "../base/sizes.ts";
 import type { IdleHint, RunOutcome } from "./commands.ts";
+import { isFlushKey } from "./flush-keys.ts";
 import { emptyMemory, type RetryMemory } from "./retry-memory.ts";
 
 /** Committed bytes that are not yet in a segment: part of an entry's payload, or of an intake or flush object. */
@@ -22,6 +24,11 @@ export interface BatchRun {
   recordCount: number;
   batchCount: number;
   maxTimestamp: number;
+}
+
+export interface PlacedRun {
+  partition: number;
+  run: BatchRun;
 }
 
 export interface PartitionState {
@@ -97,7 +104,17 @@ export function sealedOffsetOf({ runs, endOffset }: PartitionState): number {
 }
 
 export function unsealedBytesOf({ slices }: LaneState): number {
-  return sum(slices, ({ sizeBytes }) => sizeBytes);
+  return totalSizeBytes(slices);
+}
+
+/** The key of the slice's object, if that is a flush object. */
+export function flushKeyOf({ source }: Slice): string | undefined {
+  return "key" in source && isFlushKey(source.key) ? source.key : undefined;
+}
+
+export function runsBySlice(partitions: readonly { partition: number; runs: BatchRun[] }[]): Map<Slice, PlacedRun[]> {
+  const all = partitions.flatMap(({ partition, runs }) => runs.map((run) => ({ partition, run })));
+  return groupBy(all, ({ run }) => run.slice);
 }
 
 export function oldestInlineEntry(state: LaneState): number | undefined {

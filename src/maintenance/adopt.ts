@@ -3,10 +3,9 @@
 import { mapLimited } from "../base/async.ts";
 import { groupBy } from "../base/collections.ts";
 import { damaged, required } from "../base/errors.ts";
-import { sum } from "../base/sizes.ts";
-import { isFlushKey } from "../lane/flush-keys.ts";
+import { totalSizeBytes } from "../base/sizes.ts";
 import { readFlushBlocks } from "../lane/flush-objects.ts";
-import { type BatchRun, endOf, type Slice } from "../lane/state.ts";
+import { type BatchRun, endOf, flushKeyOf, runsBySlice, type Slice } from "../lane/state.ts";
 import type { Segment } from "../segments/segment.ts";
 import type { Context } from "../storage/context.ts";
 import type { Settings } from "../topics/settings.ts";
@@ -17,11 +16,6 @@ export interface PartitionRuns {
   partition: number;
   startOffset: number;
   runs: BatchRun[];
-}
-
-/** The key of the slice's object, if that is a flush object. */
-export function flushKeyOf({ source }: Slice): string | undefined {
-  return "key" in source && isFlushKey(source.key) ? source.key : undefined;
 }
 
 /**
@@ -39,9 +33,10 @@ export function planAdoption(
     runs.filter(({ baseOffset }) => baseOffset >= startOffset),
   );
   const bySlice = groupBy(whole, ({ slice }) => slice);
-  const sizeOf = (some: readonly { sizeBytes: number }[] = []): number => sum(some, ({ sizeBytes }) => sizeBytes);
-  const adoptable = slices.filter((slice) => flushKeyOf(slice) && sizeOf(bySlice.get(slice)) === slice.sizeBytes);
-  return new Set(2 * sizeOf(adoptable) >= sizeOf(slices) ? adoptable : []);
+  const adoptable = slices.filter(
+    (slice) => flushKeyOf(slice) && totalSizeBytes(bySlice.get(slice) ?? []) === slice.sizeBytes,
+  );
+  return new Set(2 * totalSizeBytes(adoptable) >= totalSizeBytes(slices) ? adoptable : []);
 }
 
 /** One segment for each block. Only the objects' indexes are read. */
@@ -50,8 +45,7 @@ export async function adopt(
   slices: ReadonlySet<Slice>,
   partitions: readonly PartitionRuns[],
 ): Promise<Segment[]> {
-  const placed = partitions.flatMap(({ partition, runs }) => runs.map((run) => ({ partition, run })));
-  const bySlice = groupBy(placed, ({ run }) => run.slice);
+  const bySlice = runsBySlice(partitions);
   const adopted = await mapLimited([...slices], PARALLEL_GETS, (slice) => {
     const runs = required(bySlice.get(slice), "a slice's runs");
     return segmentsOf(context, slice, new Map(runs.map(({ partition, run }) => [partition, run])));

@@ -1,3 +1,4 @@
+import { ByteBudget } from "../base/byte-budget.ts";
 import { type BucketlogError, DamagedData, hasCode, required } from "../base/errors.ts";
 import { MissingData } from "../journal/missing-data.ts";
 import type { Lane } from "../lane/lanes.ts";
@@ -18,7 +19,7 @@ import { planCompaction } from "./plan-compaction.ts";
 import { planCuts } from "./plan-merges.ts";
 import { planExpiry } from "./retention.ts";
 import { Rewrite } from "./rewrite-segments.ts";
-import { isSealDue, planSeal, seal } from "./seal.ts";
+import { copiedBytesOf, isSealDue, planSeal, seal } from "./seal.ts";
 import type { MaintenanceTuning } from "./tuning.ts";
 
 const MAX_OBJECTS_AVOIDED = 16;
@@ -39,11 +40,15 @@ export type StepKind = "expiries" | "seals" | "compactions" | "cuts" | "merges";
 
 /** Does the work of a lane's leader, on a server or in a single run. */
 export class LaneMaintenance {
+  private readonly copying: ByteBudget;
+
   constructor(
     private readonly context: Context,
     private readonly catalogue: Catalogue,
     readonly tuning: MaintenanceTuning,
-  ) {}
+  ) {
+    this.copying = new ByteBudget(tuning.maxCopyingBytes);
+  }
 
   /** Whether the lane has work, by its state as last read. It reads at most the manifest, and writes nothing. */
   async isDue(lane: Lane, { settings }: Topic, visit: VisitOptions): Promise<boolean> {
@@ -71,7 +76,8 @@ export class LaneMaintenance {
     const nowMs = this.context.runtime.nowMs();
     const current = await this.catalogue.read(topic.name);
     if (current?.id !== topic.id) return;
-    const work = new LaneWork(this.context, lane, epoch, visit, { ...this.inputsFor(current.settings), nowMs });
+    const inputs = { ...this.inputsFor(current.settings), nowMs };
+    const work = new LaneWork(this.context, this.copying, lane, epoch, visit, inputs);
     await work.run().catch((error: unknown) => {
       if (!(error instanceof Overtaken)) throw error;
     });
@@ -88,10 +94,12 @@ class LaneWork {
   /** The revision from which the latest step was planned. */
   private revision: number | undefined;
   private steps = 0;
+  private heldBytes = 0;
   private readonly damaged = new Set<string>();
 
   constructor(
     private readonly context: Context,
+    private readonly copying: ByteBudget,
     private readonly lane: Lane,
     private readonly epoch: number,
     private readonly visit: VisitOptions,
@@ -114,15 +122,17 @@ class LaneWork {
       () => this.rewrite("merges"),
     ]) {
       for (let again = true; again;) {
-        again = await job().then(
-          () => false,
-          async (error: unknown) => {
-            if (!hasCode(error, "data_damaged")) throw error;
-            if (error instanceof MissingData) await this.requireSameRevision();
-            failures.push(error);
-            return this.avoid(error);
-          },
-        );
+        again = await job()
+          .then(
+            () => false,
+            async (error: unknown) => {
+              if (!hasCode(error, "data_damaged")) throw error;
+              if (error instanceof MissingData) await this.requireSameRevision();
+              failures.push(error);
+              return this.avoid(error);
+            },
+          )
+          .finally(() => this.releaseMemory());
       }
     }
     if (failures.length > 0) throw failures[0];
@@ -167,6 +177,7 @@ class LaneWork {
     if (!isSealDue({ state: this.lane.state, ...this.inputs }, this.visit.maxIntakeAgeMs)) return;
     const throughEntry = this.lane.position;
     for (let next; (next = await this.plan((layout) => planSeal(layout, throughEntry)));) {
+      if (!(await this.holdMemory(copiedBytesOf(next.plan)))) return;
       await seal(next.swap, next.plan);
       this.noteStep("seals");
     }
@@ -175,6 +186,7 @@ class LaneWork {
   private async rewrite(kind: "cuts" | "merges"): Promise<void> {
     for (let next; (next = await this.plan(kind === "cuts" ? planCuts : planMergesUnlessBusy));) {
       const { swap, plan: replaced } = next;
+      if (!(await this.holdMemory(this.inputs.tuning.sealBytes))) return;
       // A plan has either pages or other objects.
       if (swap.manifest.segments.some(({ object, page }) => page && replaced.has(object)))
         await openPages(swap, replaced);
@@ -186,6 +198,7 @@ class LaneWork {
 
   private async compact(): Promise<void> {
     for (let next; (next = await this.plan(planCompaction))?.plan.length;) {
+      if (!(await this.holdMemory(this.inputs.tuning.sealBytes))) return;
       const compaction = await Compaction.begin(
         next.swap,
         this.scanner,
@@ -215,6 +228,19 @@ class LaneWork {
       const plan = decide(layout);
       return plan === undefined ? undefined : { plan, swap: new Swap(this.context, this.lane, this.epoch, layout) };
     });
+  }
+
+  /** Waits for memory for the next step, in place of the last one's. False if the time ran out during that wait. */
+  private async holdMemory(sizeBytes: number): Promise<boolean> {
+    this.releaseMemory();
+    const isFree = this.copying.isFree(sizeBytes);
+    await this.copying.takeWhenFree((this.heldBytes = sizeBytes));
+    return isFree || !this.visit.isOver();
+  }
+
+  private releaseMemory(): void {
+    this.copying.giveBack(this.heldBytes);
+    this.heldBytes = 0;
   }
 
   private noteStep(kind: StepKind): void {

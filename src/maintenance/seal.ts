@@ -4,12 +4,12 @@ import { Pacer } from "../base/pacer.ts";
 import { isOlderThan } from "../base/runtime.ts";
 import { sum } from "../base/sizes.ts";
 import { batchesOfRun, readSlices } from "../lane/read-slices.ts";
-import { endOf, hasRemovedRuns, type Slice } from "../lane/state.ts";
+import { endOf, flushKeyOf, hasRemovedRuns, type Slice, unsealedBytesOf } from "../lane/state.ts";
 import { type Batch, copyingWorkNs } from "../records/batch.ts";
 import type { Extent } from "../segments/segment.ts";
 import type { SegmentDraft } from "../segments/write-segments.ts";
 import type { Settings } from "../topics/settings.ts";
-import { adopt, flushKeyOf, type PartitionRuns, planAdoption } from "./adopt.ts";
+import { adopt, type PartitionRuns, planAdoption } from "./adopt.ts";
 import { joinExtents, type Layout } from "./lane-layout.ts";
 import type { Swap } from "./manifest-swap.ts";
 
@@ -41,7 +41,7 @@ export function isSealDue(
     isOlderThan(nowMs, oldest.timeMs, maxUnsealedAgeMs(settings)) ||
     (oldestIntake !== undefined && isOlderThan(nowMs, oldestIntake.timeMs, maxIntakeAgeMs)) ||
     slices.length >= tuning.sealSlices ||
-    sum(slices, ({ sizeBytes }) => sizeBytes) >= tuning.sealBytes ||
+    unsealedBytesOf(state) >= tuning.sealBytes ||
     // Sealing is how the bytes of removed records leave entries and intake objects.
     hasRemovedRuns(state)
   );
@@ -57,10 +57,13 @@ export function planSeal(layout: Layout, throughEntry: number): SealPlan | undef
   if (slices.some(flushKeyOf)) {
     // What is adopted is not held in memory, so one swap can take more of it.
     const large = planFor(layout, slices, BACKLOG_FACTOR * tuning.sealBytes);
-    const copiedBytes = sum(large.slices, (slice) => (large.adopting.has(slice) ? 0 : slice.sizeBytes));
-    if (copiedBytes <= tuning.sealBytes) return large;
+    if (copiedBytesOf(large) <= tuning.sealBytes) return large;
   }
   return planFor(layout, slices, tuning.sealBytes);
+}
+
+export function copiedBytesOf({ slices, adopting }: SealPlan): number {
+  return sum(slices, (slice) => (adopting.has(slice) ? 0 : slice.sizeBytes));
 }
 
 function planFor({ state, settings }: Layout, waiting: readonly Slice[], maxBytes: number): SealPlan {

@@ -4,7 +4,9 @@ import { KIB, MIB, MINUTE_MS, SECOND_MS } from "../base/sizes.ts";
 export const DEFAULT_MAINTENANCE_TUNING = {
   /** A lane is sealed once this much is waiting, and one seal copies no more, since it holds that in memory. */
   sealBytes: 32 * MIB,
-  /** It is also sealed once this many slices are waiting, since each is part of the lane's state in every process. */
+  /** Shared by the lanes that are maintained at once. A seal takes what it copies, and any other copying `sealBytes`. */
+  maxCopyingBytes: Infinity,
+  /** A lane is also sealed once this many slices are waiting, since each is part of the lane's state in every process. */
   sealSlices: 2000,
   /** An intake object lasts until its last lane is sealed, so no topic's `segment.ms` keeps one longer than this. */
   maxIntakeAgeMs: 5 * MINUTE_MS,

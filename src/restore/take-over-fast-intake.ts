@@ -2,7 +2,7 @@ import { orIf, unlessDamaged } from "../base/errors.ts";
 import type { ClusterServices } from "../cluster/services.ts";
 import { laneIdsOf } from "../lane/lanes.ts";
 import { forgetForeignFastIntake } from "../storage/express/registration.ts";
-import { isInFastIntake } from "../storage/express/route.ts";
+import { isInFastIntake } from "../storage/fast-intake.ts";
 
 /**
  * Gives the restored cluster its own copies of the flushes that were in the fast intake at the time. Express keeps no

@@ -126,6 +126,7 @@ export function planRun(dice) {
       },
       maintenance: {
         sealBytes: 3000,
+        maxCopyingBytes: 4000,
         sealSlices: pick([3, 10]),
         maxIntakeAgeMs: 1000,
         ownObjectBytes: 1500,

@@ -3,7 +3,7 @@ import type { Meter } from "../../base/meter.ts";
 import type { Observer } from "../../base/observer.ts";
 import type { ClusterFormat } from "../cluster-format.ts";
 import type { DocumentContext } from "../documents.ts";
-import { FAST_INTAKE_PREFIX, type FastIntake } from "../fast-intake.ts";
+import { type FastIntake, isInFastIntake } from "../fast-intake.ts";
 import { type ObjectStore, openedOnUse } from "../object-store.ts";
 import { StorageError } from "../storage-error.ts";
 
@@ -28,10 +28,6 @@ const NOT_CONFIGURED = openedOnUse(() => {
     "Give --fast-intake-buckets, or set BUCKETLOG_FAST_INTAKE_BUCKETS.";
   return Promise.reject(new StorageError("rejected", detail));
 });
-
-export function isInFastIntake(key: string): boolean {
-  return key.startsWith(FAST_INTAKE_PREFIX);
-}
 
 /** Sends each call to the store that has its keys. A listing of a shorter prefix shows only the ordinary bucket. */
 export function withFastIntake(ordinary: ObjectStore, fast: ObjectStore = NOT_CONFIGURED): ObjectStore {
