@@ -79,6 +79,8 @@ export class QueueClients {
     for (let count = 0; count < MAX_CALM_RECEIVES; count++) {
       const { value, error } = await this.call("receive", CHECKED_QUEUE, { maxMessages: 20, waitMs: 0, final: true });
       if (!value) return `a receive fails: ${error?.detail}`;
+      // Its time may all have gone on dead letters and scans.
+      if (value.incomplete) continue;
       if (value.length === 0) return (await this.call("auditQueue", CHECKED_QUEUE)).error?.detail;
       await this.call("settle", CHECKED_QUEUE, { action: "ack", receipts: value.map(({ receipt }) => receipt) });
     }

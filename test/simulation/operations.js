@@ -89,13 +89,14 @@ const OPERATIONS = {
       records: jobs.map((job) => ({ key: null, value: bytesOf(job.id), headers: withDelivery([], job) })),
     }),
   async receive({ messages }, queue, request) {
-    const { messages: taken } = await messages.receive(queue, { ...request, maxBytes: 1 << 20 });
-    return taken.map(({ record, ...rest }) => ({
+    const { messages: taken, incomplete } = await messages.receive(queue, { ...request, maxBytes: 1 << 20 });
+    const received = taken.map(({ record, ...rest }) => ({
       ...rest,
       id: `${record.value}`,
       timestamp: record.timestamp,
       priority: deliveryOf(record.headers).priority,
     }));
+    return Object.assign(received, { incomplete });
   },
   settle: ({ messages }, queue, { receipts, action }) => messages.settle(queue, receipts, { action }).then(() => ({})),
   putQueue: ({ queues }, name, settings) => queues.put(name, settings),
