@@ -12,7 +12,7 @@ import { GroupApi } from "./api.ts";
 import { outOfRange } from "./auto-offset-reset.ts";
 import type { OffsetCommit } from "./commands.ts";
 import { commitAsMember, fenced } from "./commit.ts";
-import { type Cursor, decodeCursor, encodeCursor } from "./cursor.ts";
+import { type AssignedPartition, type Cursor, decodeCursor, encodeCursor } from "./cursor.ts";
 import type { Group } from "./group.ts";
 import { heartbeatIntervalOf } from "./heartbeats.ts";
 import { Poll, type Polled, type PollOptions } from "./poll.ts";
@@ -197,8 +197,12 @@ async function resume(group: Group, memberId: string, subscription: Subscription
 
 /** Commits only the partitions that the member still owns. Losing some does not fail a poll, whose answer shows it. */
 async function commitOwned(group: Group, cursor: Cursor, request: Arrival): Promise<void> {
-  const owned = cursor.assignment.filter((assigned) => ownedSlot(group.state, cursor.member.id, assigned));
+  const stillOwned = (): AssignedPartition[] =>
+    cursor.assignment.filter((assigned) => ownedSlot(group.state, cursor.member.id, assigned));
+  const owned = stillOwned();
   await commitAsMember(group, cursor, owned, request).catch((error: unknown) => {
     if (!hasCode(error, "member_fenced")) throw error;
+    // A partition that was lost just before the commit landed has kept the others from being committed.
+    return stillOwned().length < owned.length ? commitOwned(group, cursor, request) : undefined;
   });
 }

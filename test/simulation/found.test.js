@@ -3,6 +3,7 @@ import { upTo } from "../../src/base/collections.ts";
 import { DAY_MS, HOUR_MS } from "../../src/base/sizes.ts";
 import { hashKeyedRequest } from "../../src/produce/idempotency-key.ts";
 import { newMember } from "../support/classic.js";
+import { committedIn, fill, TestMember } from "../support/groups.js";
 import { createTopic, maintain } from "../support/maintenance.js";
 import { newQueue } from "../support/queues.js";
 import { failureOf, fetchPage, produce, scenario, valuesOf } from "../support/world.js";
@@ -148,3 +149,20 @@ scenario(
   },
   { latencyMs: () => 5 },
 );
+
+scenario("autoCommit commits a member's other topics when one is replaced just before its entry", async (world) => {
+  const other = world.process();
+  for (const name of ["t", "u"]) await other.topics.create({ name });
+  for (const topic of ["t", "u"]) await fill(other, [0], 2, { topic });
+  const process = world.process();
+  const member = new TestMember(world, { process, topics: ["t", "u"], autoCommit: true });
+  await member.poll();
+  process.intercept(/metadata.put entries\/group-/, async (proceed) => {
+    await other.topics.delete("u");
+    await other.topics.create({ name: "u" });
+    await new TestMember(world, { topics: ["u"] }).poll();
+    return proceed();
+  });
+  await member.poll();
+  expect(await committedIn(world)).toEqual([2, null]);
+});
