@@ -1,5 +1,17 @@
 const BENEATH_LANES = ["base", "storage", "records", "journal"];
-const SERVICES = ["base", "auth", "records", "lane", "topics", "produce", "fetch", "groups", "cluster", "bucketlog.ts"];
+const SERVICES = [
+  "base",
+  "auth",
+  "records",
+  "lane",
+  "topics",
+  "produce",
+  "fetch",
+  "groups",
+  "transactions",
+  "cluster",
+  "bucketlog.ts",
+];
 
 /** What each folder of src/ may import, beside itself. */
 const MAY_IMPORT = {
@@ -19,17 +31,18 @@ const MAY_IMPORT = {
   maintenance: [...BENEATH_LANES, "lane", "topics", "segments"],
   groups: [...BENEATH_LANES, "auth", "lane", "topics", "fetch"],
   queues: [...BENEATH_LANES, "auth", "lane", "topics", "fetch", "produce"],
+  transactions: [...BENEATH_LANES, "auth", "lane", "topics", "produce", "groups"],
   subscriptions: [...BENEATH_LANES, "auth", "lane", "topics", "fetch", "produce", "groups", "queues"],
   // These three know groups and queues only as kinds of journal.
   cluster: [...BENEATH_LANES, "lane", "topics", "maintenance"],
   scheduler: [...BENEATH_LANES, "lane", "topics", "maintenance", "cluster"],
   inspect: [...BENEATH_LANES, "lane", "topics", "segments", "maintenance", "cluster"],
   targets: [...BENEATH_LANES, "auth", "subscriptions"],
-  monitor: ["base", "storage", "lane", "queues", "subscriptions", "bucketlog.ts"],
+  monitor: ["base", "storage", "lane", "fetch", "transactions", "queues", "subscriptions", "bucketlog.ts"],
   restore: [...BENEATH_LANES, "auth", "lane", "subscriptions", "cluster", "inspect"],
   console: ["base", "auth", "client"],
   http: [...SERVICES, "monitor", "queues", "subscriptions"],
-  kafka: [...SERVICES, "storage"],
+  kafka: [...SERVICES, "storage", "journal"],
   lambda: [
     "base",
     "storage",

@@ -88,7 +88,7 @@ export interface KeyProps {
 
 export interface KeyPermission {
   readonly access: "read" | "write" | "admin";
-  readonly resource: "topic" | "group" | "queue" | "subscription" | "cluster";
+  readonly resource: "topic" | "group" | "queue" | "subscription" | "transaction" | "cluster";
   /** A name, or a prefix followed by `*`. The cluster has none. */
   readonly name?: string;
 }

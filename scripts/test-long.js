@@ -11,6 +11,10 @@ const PARTS = {
     about: "10,000 seeds of the simulator's subscriptions",
     command: "npm run simulate -- --of subscriptions --seeds 10000",
   },
+  transactions: {
+    about: "10,000 seeds of the simulator's transactions",
+    command: "npm run simulate -- --of transactions --seeds 10000",
+  },
   breakages: {
     about: "every breakage, with the seeds that catch them noted",
     command: "npm run test:breakages -- --remember",
@@ -41,7 +45,7 @@ const unknown = names.filter((name) => !Object.hasOwn(PARTS, name));
 if (unknown.length > 0) {
   const isListing = names.includes("--list");
   if (!isListing) console.error(`There is no part named ${unknown.join(" or ")}. The parts are:`);
-  for (const [name, { about }] of Object.entries(PARTS)) console.log(`  ${name.padEnd(12)}${about}`);
+  for (const [name, { about }] of Object.entries(PARTS)) console.log(`  ${name.padEnd(15)}${about}`);
   process.exit(isListing ? 0 : 2);
 }
 

@@ -11,6 +11,7 @@ import { upgrade } from "../src/cluster/upgrade.ts";
 import { CODEC_NAMES } from "../src/records/codec.ts";
 import { Dispatcher } from "../src/subscriptions/dispatcher.ts";
 import { contentsOf, onFunction, openAt } from "../test/fixtures/contents.js";
+import { produceInTransaction, producersOf } from "../test/support/kafka-transactions.js";
 import { ACCEPTED, failed, outage, RecordingTarget } from "../test/support/subscriptions.js";
 
 const [target] = process.argv.slice(2);
@@ -104,6 +105,30 @@ await call("PUT", "queues/mailer", { topic: "jobs", visibilityTimeoutMs: 3_600_0
 const [acked, rejected, held] = (await post("queues/mailer/receive", { maxMessages: 3 })).messages;
 await post("queues/mailer/ack", { receipts: [acked.receipt] });
 await post("queues/mailer/reject", { receipts: [rejected.receipt], reason: "why" });
+// Both kinds of transaction are sealed, committed and aborted. Later ones stay unsealed, and one stays open.
+await post("topics", { name: "ledger" });
+await call("PUT", "queues/postings", { topic: "ledger", deadLetterTopic: null });
+const teller = { transactionalId: "teller", usesKip890: true };
+teller.producer = await producersOf(bucketlog).init("teller", 900_000);
+async function tell(value, isCommit) {
+  await produceInTransaction(bucketlog, teller, {
+    topic: "ledger",
+    partition: 0,
+    sequence: 0,
+    records: [{ value: Buffer.from(value) }],
+  });
+  const outsider = { group: "tellers", generation: -1, memberId: "", instanceId: null };
+  await producersOf(bucketlog).commitOffsets(teller, outsider, [{ topic: "jobs", partition: 0, offset: value.length }]);
+  if (isCommit !== undefined) teller.producer = await producersOf(bucketlog).end(teller, isCommit);
+}
+await tell("committed", true);
+await tell("aborted", false);
+const transaction = {
+  body: { writes: [{ topic: "ledger", records: [{ value: "over HTTP" }] }] },
+  headers: { "idempotency-key": "once" },
+};
+transaction.answer = await post("transactions", transaction.body, transaction.headers);
+
 for (let round = 0; round < 2; round++)
   assert.deepEqual((await new SingleRun(bucketlog, { budgetMs: 60_000 }).run()).failures, []);
 
@@ -120,6 +145,9 @@ await flushBusy(7);
 const spread = [0, 1].map((partition) => ({ partition, value: "reserved".repeat(50) }));
 retries.push({ body: { records: spread }, headers: { "idempotency-key": "reserved" } });
 retries[2].answer = await post("topics/orders/records", retries[2].body, retries[2].headers);
+
+await tell("aborted, unsealed", false);
+await tell("open");
 
 // One subscription has a dead letter and a retry, one an outage, one is paused, and one's dispatcher dies with the claim.
 const webhook = { url: "https://example.com/hook" };
@@ -158,6 +186,7 @@ const expected = {
   webhookSecrets: { shipping: [made.secret], notify: [newer.secret, secret] },
   heldReceipt: held.receipt,
   retries,
+  transaction,
   contents: await contentsOf(api),
 };
 writeFileSync(join(target, "expected.json"), `${JSON.stringify(expected)}\n`);

@@ -46,6 +46,11 @@ import { WriteCheck } from "./storage/write-check.ts";
 import { SubscriptionStore } from "./subscriptions/store.ts";
 import { Catalogue } from "./topics/catalogue.ts";
 import { Topics } from "./topics/topics.ts";
+import type { TransactionApiServices } from "./transactions/api.ts";
+import { transactionKind } from "./transactions/kind.ts";
+import { endingOverdue } from "./transactions/overdue.ts";
+import { newMissedEnds, type TransactionalId } from "./transactions/transactional-id.ts";
+import { DEFAULT_TRANSACTION_TUNING, TRANSACTION_FRESHNESS, type TransactionTuning } from "./transactions/tuning.ts";
 
 const DEFAULT_CACHE_BYTES = 64 * MIB;
 
@@ -68,6 +73,7 @@ export interface Options {
   maintenance?: Partial<MaintenanceTuning>;
   cluster?: Partial<ClusterTuning>;
   queues?: Partial<QueueTuning>;
+  transactions?: Partial<TransactionTuning>;
 }
 
 /** The services of one process. Whatever they hold in memory between requests is a cache. */
@@ -83,6 +89,8 @@ export interface Bucketlog extends ClusterServices {
   /** `SubscriptionAdmin` and `Dispatcher` are built on these two by whoever needs them, so that others do not load them. */
   subscriptions: SubscriptionStore;
   directories: { groups: Directory<Group>; queues: Directory<OpenQueue> };
+  /** `AtomicWrites`, `KafkaProducers` and `TransactionAdmin` are built on this in the same way. */
+  transactions: TransactionApiServices & { producer: Producer; consumers: Consumers };
   batchFetcher: BatchFetcher;
   keys: Keys;
   roles: Roles;
@@ -137,7 +145,9 @@ export function createBucketlog(
   const catalogue = new Catalogue(context, options.catalogueCacheMs ?? SECOND_MS);
   const topics = new Topics(context, catalogue, lanes);
   const stored = new StoredBatches(context, options.pageBytes ?? MIB, options.readAhead ?? true);
-  const reader = new LogReader(context, stored);
+  const transactionTuning = { ...DEFAULT_TRANSACTION_TUNING, ...options.transactions };
+  const endOverdue = endingOverdue(context, () => transactionalIds, transactionTuning);
+  const reader = new LogReader(context, stored, endOverdue);
   const fetcher = new Fetcher(context, topics, lanes, reader);
   const subscriptions = new SubscriptionStore(context);
   const forReading = { context, topics, lanes, fetcher, reader, isSubscribed: subscriptions.isSubscribed };
@@ -146,7 +156,26 @@ export function createBucketlog(
   const producer = new Producer(context, topics, lanes, produceTuning, options.autoCreateTopics ?? false);
   const forQueues = { ...forReading, producer, tuning: { ...DEFAULT_QUEUE_TUNING, ...options.queues } };
   const queues = new Directory(context, queueKind(forQueues), journalTuning);
-  const kinds = [laneKind({ context, catalogue, topics, lanes }, clusterTuning.renewMs), groups, queues];
+  const consumers = new Consumers(forGroups);
+  const forTransactions = {
+    context,
+    topics,
+    defaults: catalogue.defaults,
+    lanes,
+    groups,
+    tuning: transactionTuning,
+    missedEnds: newMissedEnds(),
+  };
+  const transactionalIds: Directory<TransactionalId> = new Directory(context, transactionKind(forTransactions), {
+    ...journalTuning,
+    freshMs: journalTuning.freshMs * TRANSACTION_FRESHNESS,
+  });
+  const kinds = [
+    laneKind({ context, catalogue, topics, lanes }, clusterTuning.renewMs),
+    groups,
+    queues,
+    transactionalIds,
+  ];
   const marks = new TableMarks(context);
   return {
     context,
@@ -156,13 +185,15 @@ export function createBucketlog(
     producer,
     fetcher,
     searcher: new Searcher(context, fetcher, lanes, reader),
-    consumers: new Consumers(forGroups),
+    consumers,
     groups: new GroupAdmin(forGroups),
     coordinator: new Coordinator(forGroups),
     messages: new Messages(context, queues),
     queues: new QueueAdmin(forQueues, queues),
     subscriptions,
     directories: { groups, queues },
+    transactions: { ...forTransactions, directory: transactionalIds, producer, consumers },
+    endOverdue,
     batchFetcher: new BatchFetcher(context, topics, lanes, reader),
     keys: new Keys(context),
     roles: new Roles(context),

@@ -1,7 +1,7 @@
 import { BucketlogError, invalid } from "../base/errors.ts";
 import { escapeControls, quote } from "../base/text.ts";
 
-export const RESOURCES = ["topic", "group", "queue", "subscription", "cluster"] as const;
+export const RESOURCES = ["topic", "group", "queue", "subscription", "transaction", "cluster"] as const;
 export const ACCESSES = ["read", "write", "admin"] as const;
 export const MAX_PERMISSIONS = 100;
 
@@ -58,7 +58,8 @@ export function formatPermission({ access, resource, name }: Permission): string
 export function parsePermission(text: string): Permission | undefined {
   if (text === "read:cluster") return { access: "read", resource: "cluster" };
   if (text === "admin:cluster") return CLUSTER_ADMIN;
-  const [, access, resource, name] = /^(read|write|admin):(topic|group|queue|subscription):(.+)$/.exec(text) ?? [];
+  const [, access, resource, name] =
+    /^(read|write|admin):(topic|group|queue|subscription|transaction):(.+)$/.exec(text) ?? [];
   return name === undefined ? undefined : { access: access as Access, resource: resource as Resource, name };
 }
 
@@ -84,7 +85,7 @@ function problemWith({ access, resource, name }: Permission): string | undefined
     return name !== undefined || access === "write" ? "the cluster takes read or admin, and has no name." : undefined;
   }
   const isValid =
-    resource !== "group"
+    resource !== "group" && resource !== "transaction"
       ? /^(?=.)[\w.-]{0,249}\*?$/.test(name ?? "")
       : name !== undefined && /^(?=.)[^*]{0,255}\*?$/.test(name) && escapeControls(name) === name;
   return isValid ? undefined : `name must be a ${resource}'s name, or a prefix followed by "*".`;

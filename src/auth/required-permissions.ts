@@ -31,6 +31,11 @@ export const NEEDS = {
   manageSubscription: ["admin", "subscription"],
   /** A function is invoked with the cluster's own role, and cannot tell who made the subscription. */
   targetFunction: ["admin", "cluster"],
+
+  seeTransaction: ["any", "transaction"],
+  /** Using a Kafka producer's transactional id. A transaction over HTTP needs only its topics and its group. */
+  useTransactionalId: ["write", "transaction"],
+  abortTransaction: ["admin", "transaction"],
 } as const satisfies Record<string, readonly [Access | "any", Resource]>;
 
 /** Who sent a request, and when it arrived. */

@@ -38,6 +38,7 @@ const KIND_CODES = {
   subscription: 24,
   declaration: 25,
   flush: 26,
+  transaction: 27,
 } as const;
 export type EnvelopeKind = keyof typeof KIND_CODES;
 

@@ -11,6 +11,7 @@ const RETRIABLE_BY_CODE = {
   group_not_found: false,
   queue_not_found: false,
   subscription_not_found: false,
+  transaction_not_found: false,
   key_not_found: false,
   topic_exists: false,
   group_active: false,

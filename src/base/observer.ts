@@ -70,7 +70,17 @@ export const RARE_DISPATCH_PATHS = [
   "record_dead_lettered",
 ] as const;
 
-export type RarePath = (typeof RARE_PATHS)[number] | (typeof RARE_DISPATCH_PATHS)[number];
+/** Those that only transactions take. */
+export const RARE_TRANSACTION_PATHS = [
+  "transaction_timed_out",
+  "transaction_finished_by_another",
+  "transaction_taken_over",
+  "transaction_repeated",
+  "transaction_confirmed_open",
+  "transactional_id_expired",
+] as const;
+
+export type RarePath = (typeof RARE_PATHS | typeof RARE_DISPATCH_PATHS | typeof RARE_TRANSACTION_PATHS)[number];
 
 /** Where the core reports what it cannot tell a caller. Messages never hold record contents. */
 export interface Observer {

@@ -1,4 +1,12 @@
-import { groupPath, keyPath, partitionPath, queuePath, subscriptionPath, topicPath } from "./url-paths.ts";
+import {
+  groupPath,
+  keyPath,
+  partitionPath,
+  queuePath,
+  subscriptionPath,
+  topicPath,
+  transactionPath,
+} from "./url-paths.ts";
 import {
   type Abortable,
   type ClusterDescription,
@@ -15,6 +23,7 @@ import {
   type SubscriptionDescription,
   type TopicDescription,
   type TopicSummary,
+  type TransactionDescription,
 } from "./api-types.ts";
 import { BucketlogClientError } from "./errors.ts";
 import type { Call, Transport } from "./transport.ts";
@@ -66,6 +75,11 @@ export interface ListOptions extends Abortable {
   onDamaged?: (name: string) => void;
 }
 
+interface OpenTransactions {
+  transactions: TransactionDescription[];
+  isComplete: boolean;
+}
+
 type CallOptions = Pick<Call, "query" | "idempotent" | "signal"> & { json?: object };
 
 /** Manages the cluster. A change that is unsafe to retry throws `outcome_unknown` if it gets no response. */
@@ -98,7 +112,7 @@ export class Admin {
     topic: string,
     partition: number,
     { timestamp, signal }: Abortable & { timestamp?: number | Date } = {},
-  ): Promise<{ earliest: number; latest: number; offset: number | null }> {
+  ): Promise<{ earliest: number; latest: number; endOffset?: number; offset: number | null }> {
     const query = { timestamp: timestamp?.valueOf() };
     return this.send("GET", `${partitionPath(topic, partition)}/offsets`, { query, signal });
   }
@@ -137,6 +151,23 @@ export class Admin {
 
   deleteGroup(name: string, { signal }: Abortable = {}): Promise<void> {
     return this.send("DELETE", groupPath(name), { signal });
+  }
+
+  /** The open transactions, oldest first. `isComplete` is false if there are more than the server lists. */
+  async listTransactions({ signal, onDamaged }: ListOptions = {}): Promise<OpenTransactions> {
+    const answer = await this.send<OpenTransactions & { damaged?: string[] }>("GET", "/v1/transactions", { signal });
+    for (const damaged of answer.damaged ?? []) onDamaged?.(damaged);
+    return { transactions: answer.transactions, isComplete: answer.isComplete };
+  }
+
+  /** A transaction that has already been decided keeps that decision. One over HTTP needs its `serial`. */
+  async abortTransaction(
+    transactionalId: string,
+    { serial, signal }: Abortable & { serial?: number } = {},
+  ): Promise<"aborted" | "committed"> {
+    const call = { query: { serial }, signal };
+    return (await this.send<{ outcome: "aborted" | "committed" }>("DELETE", transactionPath(transactionalId), call))
+      .outcome;
   }
 
   /** Creates the queue, or replaces its settings. Those that are left out go back to their defaults. */

@@ -15,6 +15,8 @@ export type OffsetCommit = Wire<"offsetCommit">;
 export type OffsetChange = Wire<"offsetChange">;
 export type QueueDescription = Wire<"queueDescription">;
 export type SubscriptionDescription = Wire<"subscriptionDescription">;
+export type WriteResult = Wire<"writeResult">;
+export type TransactionDescription = Wire<"transactionDescription">;
 export type Permission = Wire<"permission">;
 /** An older server returns none of the optional fields. */
 export type KeyDescription = Replacing<

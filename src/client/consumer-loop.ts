@@ -1,11 +1,9 @@
+import { DRAIN_WAIT_MS } from "./drain.ts";
 import { PolledBatch, type RecordPosition } from "./polled-batch.ts";
 import { decodeRecords, type ReadingOptions, type StoredRecord } from "./records.ts";
 import type { ConsumerSession } from "./consumer-session.ts";
 import { keyOf, type PollAnswer, type TopicPartition } from "./api-types.ts";
 import { onAbort, untilAborted } from "./timers-and-signals.ts";
-
-/** While partitions are still moving over from other members, each poll of a drain waits this long. */
-const DRAIN_WAIT_MS = 500;
 
 export interface Batch {
   /** Aborts when the consumer loses its partitions or a drain runs out of time. Then only `done` marks records. */

@@ -1,24 +1,14 @@
 import { type BatchHandler, ConsumerLoop } from "./consumer-loop.ts";
-import { BucketlogClientError, checkAtLeast } from "./errors.ts";
+import { type Deadline, type DrainResult, drainUntil } from "./drain.ts";
+import { BucketlogClientError } from "./errors.ts";
 import type { ReadingOptions, StoredRecord } from "./records.ts";
 import { notRunning, ConsumerSession, type SessionOptions } from "./consumer-session.ts";
 import { type Abortable, keyOf, type OffsetCommit, type Start, type TopicPartition } from "./api-types.ts";
 import type { Transport } from "./transport.ts";
-import { after } from "./timers-and-signals.ts";
 
 export interface ConsumerOptions<Value = string, Key = string> extends SessionOptions, ReadingOptions<Value, Key> {
   /** Aborting it is the same as calling `stop`. */
   signal?: AbortSignal;
-}
-
-/** A time, in milliseconds since 1970 or as a `Date`, or a Lambda function's context. */
-export type Deadline = number | Date | { getRemainingTimeInMillis(): number };
-
-export interface DrainResult {
-  /** How many records were processed. */
-  records: number;
-  /** True if the drain reached the end of every assigned partition, and false if it timed out or was stopped. */
-  caughtUp: boolean;
 }
 
 /** A member of a consumer group. It joins when one of its loops begins, and commits and leaves when that ends. */
@@ -62,34 +52,12 @@ export class Consumer<Value = string, Key = string> implements AsyncIterable<Sto
    * is up, and then leaves. A handler that is still running `reserveMs` (1,000) before the deadline is abandoned.
    */
   async drain(handler: BatchHandler<Value, Key>, deadline: Deadline, { reserveMs = 1000 } = {}): Promise<DrainResult> {
-    const endMs =
-      typeof deadline === "object" && "getRemainingTimeInMillis" in deadline
-        ? Date.now() + deadline.getRemainingTimeInMillis()
-        : Number(deadline);
-    // A duration, passed by mistake, would otherwise be read as a deadline in 1970.
-    checkAtLeast(1e12, { "The deadline, in milliseconds since 1970,": endMs });
-    checkAtLeast(0, { reserveMs });
-    const leftMs = endMs - Date.now();
-    if (leftMs <= 0) return { records: 0, caughtUp: false };
-
-    const [timeUp, cutOff] = [new AbortController(), new AbortController()];
-    const keptMs = Math.min(reserveMs, leftMs / 2);
-    const autoCommit = this.options.autoCommit === false ? false : { intervalMs: 0 };
-    const loop = this.begin({ ...this.options, autoCommit }, timeUp.signal, cutOff.signal);
-    const timers = [after(leftMs - keptMs, () => timeUp.abort()), after(leftMs - keptMs / 10, () => cutOff.abort())];
-    try {
-      await loop.eachBatch(handler);
-    } catch (error) {
-      if (!cutOff.signal.aborted || error !== cutOff.signal.reason) throw error;
-      const detail = "The deadline passed before the commit was answered, so some records may be delivered again.";
-      throw loop.session.membership.lastFailure ?? new BucketlogClientError("outcome_unknown", detail, true);
-    } finally {
-      for (const cancel of timers) cancel();
-      this.running = undefined;
-    }
-    // If the deadline interrupted retries, report the failure. Otherwise it would look like an empty topic.
-    if (loop.session.membership.lastFailure) throw loop.session.membership.lastFailure;
-    return loop.result;
+    return drainUntil(deadline, reserveMs, ({ timeUp, cutOff }) => {
+      const autoCommit = this.options.autoCommit === false ? false : { intervalMs: 0 };
+      const loop = this.begin({ ...this.options, autoCommit }, timeUp, cutOff);
+      const ended = loop.eachBatch(handler).finally(() => (this.running = undefined));
+      return { membership: loop.session.membership, ended: ended.then(() => loop.result) };
+    });
   }
 
   /** Ends the loop after the current record or batch. The loop then commits and leaves, so await the loop. */

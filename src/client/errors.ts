@@ -26,6 +26,7 @@ export type ErrorCode =
   | "group_not_found"
   | "queue_not_found"
   | "subscription_not_found"
+  | "transaction_not_found"
   | "key_not_found"
   | "topic_exists"
   | "group_active"

@@ -33,6 +33,7 @@ export class GroupMembership {
   /** The last error from a poll or a commit, unless one has succeeded since. */
   lastFailure: BucketlogClientError | undefined;
   private commitCount = 0;
+  private isReplacing = false;
   private heartbeats: AbortController | undefined;
   /** When a poll last ended or a heartbeat last began. */
   private contactAtMs = 0;
@@ -48,17 +49,24 @@ export class GroupMembership {
   }
 
   get hasJoined(): boolean {
-    return this.cursor !== undefined;
+    return this.cursor !== undefined && !this.isReplacing;
+  }
+
+  /** The next poll joins in this member's place, and so reads again from the committed offsets. */
+  startAgain(): void {
+    this.isReplacing = true;
   }
 
   async poll(fields: { waitMs: number } & Record<string, unknown>, ending: Ending): Promise<PollAnswer> {
     const { topics, autoOffsetReset, sessionTimeoutMs, maxRecords, maxBytes, minBytes } = this.options;
-    const { instanceId, cursor } = this;
+    const { instanceId } = this;
+    const cursor = this.isReplacing ? undefined : this.cursor;
     const settings = { topics, autoOffsetReset, sessionTimeoutMs, maxRecords, maxBytes, minBytes };
     const body = { ...settings, instanceId, cursor, ...fields };
     try {
       const answer = await this.sendWatched<PollAnswer>("poll", body, { ...ending, waitMs: fields.waitMs });
       this.cursor = answer.cursor;
+      this.isReplacing = false;
       this.contactAtMs = Date.now();
       if (!this.heartbeats)
         void this.sendHeartbeats(answer.heartbeatIntervalMs, (this.heartbeats = new AbortController()).signal);

@@ -6,8 +6,10 @@ export { bytes, json, type Serializer, text } from "./serializers.ts";
 export type { AppendOptions } from "./produce-request.ts";
 export type { Admin, NewTopic, OffsetReset, QueueDefinition, SubscriptionDefinition, TopicChanges } from "./admin.ts";
 export type { Batch, BatchHandler } from "./consumer-loop.ts";
-export type { Consumer, ConsumerOptions, Deadline, DrainResult } from "./consumer.ts";
+export type { Consumer, ConsumerOptions } from "./consumer.ts";
+export type { Deadline, DrainResult } from "./drain.ts";
 export type { EnvironmentOptions } from "./environment.ts";
+export type { Processor, ProcessorOptions, Transform } from "./processor.ts";
 export type { Producer, ProducerOptions } from "./producer.ts";
 export type { Queue, Receipts } from "./queue.ts";
 export type { Message, ReceiveOptions } from "./queue-requests.ts";
@@ -29,6 +31,8 @@ export type {
   TopicDescription,
   TopicPartition,
   TopicSummary,
+  TransactionDescription,
 } from "./api-types.ts";
+export type { Transaction, TransactionResult, TransactionWrite } from "./transaction.ts";
 export type { ClientOptions } from "./transport.ts";
 export type { Handling, MessageHandler, WorkOptions } from "./queue-worker.ts";

@@ -28,14 +28,29 @@ export async function append(
   transport: Transport,
   topic: string,
   records: readonly string[],
-  { compression, partitioner, expectedOffset, idempotencyKey = randomId(), signal }: SendingOptions & AppendOptions,
+  options: SendingOptions & AppendOptions,
 ): Promise<Placement[]> {
+  const body = `{${recordFields(records, options.expectedOffset)}}`;
+  return (await sendRecords<{ results: Placement[] }>(transport, `${topicPath(topic)}/records`, body, options)).results;
+}
+
+/** As JSON, without the braces. */
+export function recordFields(records: readonly string[], expectedOffset: number | undefined): string {
   const condition = expectedOffset === undefined ? "" : `,"expectedOffset":${JSON.stringify(expectedOffset)}`;
-  const body = `{"records":[${records.join()}]${condition}}`;
+  return `"records":[${records.join()}]${condition}`;
+}
+
+/** Sends a body of records, and retries it under one idempotency key. */
+export async function sendRecords<Answer>(
+  transport: Transport,
+  path: string,
+  body: string,
+  { compression, partitioner, idempotencyKey = randomId(), signal }: SendingOptions & AppendOptions,
+): Promise<Answer> {
   const gzipped = compression === "gzip" && body.length >= MIN_COMPRESSED_LENGTH;
-  const { results } = await transport.send<{ results: Placement[] }>({
+  return transport.send<Answer>({
     method: "POST",
-    path: `${topicPath(topic)}/records`,
+    path,
     query: { partitioner },
     headers: { "idempotency-key": idempotencyKey, ...(gzipped && GZIP_HEADERS) },
     body: gzipped
@@ -44,7 +59,6 @@ export async function append(
     idempotent: true,
     signal,
   });
-  return results;
 }
 
 /** Browsers have `randomUUID` only on secure pages. */

@@ -20,6 +20,10 @@ export function subscriptionPath(name: string): string {
   return `/v1/subscriptions/${segment(name, "subscription")}`;
 }
 
+export function transactionPath(transactionalId: string): string {
+  return `/v1/transactions/${segment(transactionalId, "transactional id")}`;
+}
+
 export function keyPath(id: string): string {
   return `/v1/keys/${segment(id, "key")}`;
 }

@@ -1,4 +1,5 @@
 import type { JournalKind } from "../journal/kind.ts";
+import type { EndOverdue } from "../journal/participant.ts";
 import type { Lanes } from "../lane/lanes.ts";
 import type { GarbageCollector } from "../maintenance/garbage-collector.ts";
 import type { LaneRun } from "../maintenance/lane-kind.ts";
@@ -16,6 +17,7 @@ export interface ClusterServices {
   catalogue: Catalogue;
   topics: Topics;
   lanes: Lanes;
+  endOverdue: EndOverdue;
   leases: Leases;
   marks: TableMarks;
   /** Lanes first. The daily sweep visits them in this order. */

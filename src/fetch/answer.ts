@@ -2,19 +2,29 @@
 
 import { totalSizeBytes } from "../base/sizes.ts";
 import type { Lane } from "../lane/lanes.ts";
-import { endOf, partitionOf, sealedOffsetOf } from "../lane/state.ts";
+import { endOf, partitionOf, sealedOffsetOf, stableOffsetOf } from "../lane/state.ts";
 import type { Batch } from "../records/batch.ts";
+import type { AbortedRanges } from "../records/markers.ts";
 
 /** A partition that is being read, and the next offset to read. */
 export interface Source {
   readonly lane: Lane;
   readonly partition: number;
   offset: number;
+  /** Reads past the stable offset, and takes aborted records like any others. */
+  readonly readsUncommitted?: boolean;
+}
+
+/** Where reading stops, as far as this process knows. */
+export function readableEndOf({ lane: { state }, partition, readsUncommitted }: Omit<Source, "offset">): number {
+  return readsUncommitted ? partitionOf(state, partition).endOffset : stableOffsetOf(state, partition);
 }
 
 /** Whether there is nothing to read, as far as this process knows. A closed lane is never at its end: reading it throws. */
-export function isAtEnd({ lane: { state }, partition, offset }: Source): boolean {
-  return partition < state.partitionCount && offset === partitionOf(state, partition).endOffset;
+export function isAtEnd(source: Source): boolean {
+  const { lane, partition, offset } = source;
+  const { endOffset } = partitionOf(lane.state, partition);
+  return partition < lane.state.partitionCount && offset <= endOffset && offset >= readableEndOf(source);
 }
 
 export function isInSegments({ lane, partition, offset }: Source): boolean {
@@ -35,7 +45,7 @@ export interface Page extends Source {
   /** How much the next read from storage should ask for. */
   readonly wantedBytes: number;
   /** Moves the offset past what it takes. False if it had no room for all of the batches. */
-  add(batches: readonly Batch[]): Promise<boolean>;
+  add(batches: readonly Batch[], aborted: AbortedRanges): Promise<boolean>;
 }
 
 /** How an answer gets at storage. */

@@ -1,10 +1,10 @@
 import { mapLimited } from "../base/async.ts";
 import { MIB, sum } from "../base/sizes.ts";
 import type { Lane } from "../lane/lanes.ts";
-import { partitionOf } from "../lane/state.ts";
 import type { Batch } from "../records/batch.ts";
+import type { AbortedRange, AbortedRanges } from "../records/markers.ts";
 import { decodeStored } from "../segments/stored-batch.ts";
-import { type Answer, maxUnreadBytesOf, type Page, type PageReader } from "./answer.ts";
+import { type Answer, maxUnreadBytesOf, type Page, type PageReader, readableEndOf } from "./answer.ts";
 import { BorrowedBytes } from "./borrowed-bytes.ts";
 
 const PARALLEL_PARTITIONS = 8;
@@ -41,7 +41,7 @@ export class BatchAnswer implements Answer<BatchPage> {
     this.maxBytes = Math.min(this.limits.maxBytes, grantedBytes);
     this.firstPage = this.memoryBytes === 0 ? pages[0] : undefined;
     await mapLimited(pages, PARALLEL_PARTITIONS, async (page) => {
-      const { endOffset } = partitionOf(page.lane.state, page.partition);
+      const endOffset = readableEndOf(page);
       await reader.fill(page).catch((error: unknown) => (page.error = error));
       const hasReachedEnd = page.error === undefined && page.offset >= endOffset && !page.lane.state.closed;
       if (hasReachedEnd && page.isEmpty) page.nextOffset = page.offset;
@@ -59,6 +59,10 @@ export class BatchPage implements Page {
   /** Where they end. If there are none and it has moved, compaction has removed all the rest of the partition. */
   nextOffset: number;
   error: unknown;
+  /** The aborted transactions that have any of the batches, by their markers' offsets. The client drops their records. */
+  readonly aborted = new Map<number, AbortedRange>();
+  /** Those of the markers' offsets that the page has yet to reach. */
+  private readonly awaitedMarkers = new Set<number>();
   private sizeBytes = 0;
 
   constructor(
@@ -67,6 +71,7 @@ export class BatchPage implements Page {
     readonly partition: number,
     public offset: number,
     readonly maxBytes: number,
+    readonly readsUncommitted: boolean,
     /** What the batches are to carry in place of their own. */
     private readonly leaderEpoch?: number,
   ) {
@@ -85,12 +90,12 @@ export class BatchPage implements Page {
     return Math.max(1, Math.min(this.maxBytes - this.sizeBytes, this.answer.maxBytes - this.answer.memoryBytes));
   }
 
-  async add(batches: readonly Batch[]): Promise<boolean> {
+  async add(batches: readonly Batch[], aborted: AbortedRanges): Promise<boolean> {
     const { answer } = this;
     const wanted = batches[0] && (await this.hasNoWantedRecord(batches[0])) ? batches.slice(1) : batches;
     return wanted.every((batch) => {
       const sizeBytes = batch.bytes.length;
-      if (!this.hasRoomFor(sizeBytes)) return false;
+      if (!this.hasRoomFor(sizeBytes) || !this.noteAborted(batch, aborted.of(batch))) return false;
       const [head, rest] = batch.inParts(this.leaderEpoch);
       this.batches.push(head, answer.borrowed.borrow(rest, 2 * answer.maxBytes));
       this.offset = this.nextOffset = batch.endOffset;
@@ -98,6 +103,22 @@ export class BatchPage implements Page {
       answer.memoryBytes += sizeBytes;
       return true;
     });
+  }
+
+  /**
+   * False if compaction has removed an abort marker since the page took some of its transaction. Without the marker, the
+   * client would drop that producer's later records too, so the page must end here.
+   */
+  private noteAborted(batch: Batch, range: AbortedRange | undefined): boolean {
+    if (!range && this.awaitedMarkers.size === 0) return true;
+    const { baseOffset } = batch;
+    for (const markerOffset of this.awaitedMarkers) if (markerOffset < baseOffset) return false;
+    if (!range) return true;
+    const [, , markerOffset] = range;
+    this.aborted.set(markerOffset, range);
+    if (markerOffset === baseOffset) this.awaitedMarkers.delete(markerOffset);
+    else this.awaitedMarkers.add(markerOffset);
+    return true;
   }
 
   private hasRoomFor(sizeBytes: number): boolean {

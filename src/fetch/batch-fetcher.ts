@@ -4,15 +4,15 @@ import { isRecent } from "../base/runtime.ts";
 import { SECOND_MS } from "../base/sizes.ts";
 import { TimeLimit } from "../base/time-limit.ts";
 import { type Lane, type Lanes, openPartition } from "../lane/lanes.ts";
-import { partitionOf } from "../lane/state.ts";
+import type { AbortedRange } from "../records/markers.ts";
 import type { Context } from "../storage/context.ts";
 import type { Topic } from "../topics/topic.ts";
 import type { Topics } from "../topics/topics.ts";
 import type { Budgeted } from "./answer-memory.ts";
 import { isAtEnd, isInSegments, type Source } from "./answer.ts";
 import { BatchAnswer, BatchPage } from "./batch-answer.ts";
-import type { OffsetRange } from "./fetcher.ts";
 import type { LogReader } from "./log-reader.ts";
+import { type OffsetRange, offsetRangeOf } from "./offset-range.ts";
 
 const PARALLEL_LOOKUPS = 32;
 const REPLAY_FRESH_MS = SECOND_MS;
@@ -32,6 +32,7 @@ export interface BatchLimits extends Budgeted {
   maxBytes: number;
   minBytes: number;
   waitMs: number;
+  readsUncommitted?: boolean;
   /** Throws if the caller may not read the topic. */
   check?: (topic: string) => void;
   /** The epoch that the batches are to carry, if not their own. */
@@ -40,6 +41,7 @@ export interface BatchLimits extends Budgeted {
 
 export interface FetchedBatches extends Pick<BatchPage, "batches" | "nextOffset" | "error">, Partial<OffsetRange> {
   topic?: Topic;
+  aborted?: AbortedRange[];
 }
 
 /** Fetches for Kafka's clients: whole batches, from many partitions that are named by topic. */
@@ -60,7 +62,15 @@ export class BatchFetcher {
         limits.check?.(source.topic);
         const { topic, lane } = await this.open(source, catchUps);
         const { partition, offset, maxBytes } = source;
-        const page = new BatchPage(answer, lane, partition, offset, maxBytes, limits.leaderEpochOf?.(topic));
+        const page = new BatchPage(
+          answer,
+          lane,
+          partition,
+          offset,
+          maxBytes,
+          limits.readsUncommitted === true,
+          limits.leaderEpochOf?.(topic),
+        );
         return { source, topic, page };
       } catch (error) {
         return { source, error };
@@ -83,9 +93,10 @@ export class BatchFetcher {
       opened.map(({ source, topic, page, error }): [BatchSource, FetchedBatches] => {
         if (!page) return [source, { batches: [], nextOffset: source.offset, error }];
         const { batches, nextOffset } = page;
-        const { startOffset: earliest, endOffset } = partitionOf(page.lane.state, source.partition);
-        const latest = Math.max(endOffset, nextOffset);
-        return [source, { batches, nextOffset, topic, earliest, latest, error: page.error }];
+        const { earliest, latest, stable } = offsetRangeOf(page.lane, source.partition);
+        const aborted = [...page.aborted.values()];
+        const range = { earliest, latest: Math.max(latest, nextOffset), stable };
+        return [source, { batches, nextOffset, topic, aborted, error: page.error, ...range }];
       }),
     );
   }
@@ -98,7 +109,13 @@ export class BatchFetcher {
       for (const { topic: name, partition, offset } of sources) {
         limits.check?.(name);
         const topic = await this.topics.lookUp(name, partition);
-        const source = topic && partition >= 0 && { lane: this.lanes.of(topic, partition), partition, offset };
+        const source = topic &&
+          partition >= 0 && {
+            lane: this.lanes.of(topic, partition),
+            partition,
+            offset,
+            readsUncommitted: limits.readsUncommitted,
+          };
         if (!source || !isAtEnd(source)) return [];
         atEnd.push(source);
       }

@@ -4,16 +4,17 @@ import { hasCode, required } from "../base/errors.ts";
 import { sum } from "../base/sizes.ts";
 import { TimeLimit } from "../base/time-limit.ts";
 import { checkInRange, type Lane, laneIdsOf, type Lanes, openPartition, PARALLEL_LANES } from "../lane/lanes.ts";
-import { endOf, partitionOf } from "../lane/state.ts";
+import { endOf, partitionOf, stableOffsetOf } from "../lane/state.ts";
 import type { LogRecord } from "../records/record.ts";
 import { withManifest } from "../segments/manifest.ts";
 import type { Context } from "../storage/context.ts";
 import { type Topic, topicNotFound, topicReplaced } from "../topics/topic.ts";
 import type { Topics } from "../topics/topics.ts";
 import type { Budgeted } from "./answer-memory.ts";
-import { isAtEnd } from "./answer.ts";
+import { isAtEnd, readableEndOf } from "./answer.ts";
 import { firstAtOrAfter, newestRecord } from "./find-by-time.ts";
 import type { LogReader } from "./log-reader.ts";
+import { type OffsetRange, offsetRangeOf } from "./offset-range.ts";
 import { oldestTimestampFrom } from "./oldest-record.ts";
 import { RecordAnswer, type RecordLimits } from "./record-answer.ts";
 
@@ -34,11 +35,6 @@ export interface FetchResult {
   records: LogRecord[];
   nextOffset: number;
   highWatermark: number;
-}
-
-export interface OffsetRange {
-  earliest: number;
-  latest: number;
 }
 
 export interface PartitionDescription extends OffsetRange {
@@ -73,7 +69,8 @@ export class Fetcher {
       if ((topicId ??= topic.id) !== topic.id) throw topicReplaced(topic.name);
 
       const { records, nextOffset } = await this.read(lane, request, wait);
-      const highWatermark = openPartition(lane, partition).endOffset;
+      openPartition(lane, partition);
+      const highWatermark = Math.max(nextOffset, stableOffsetOf(lane.state, partition));
       return { records, nextOffset, highWatermark, topicId, partitionCount: topic.partitionCount };
     };
     return this.topics.using(request.topic, partition, fetchFrom).finally(wait.end);
@@ -84,16 +81,19 @@ export class Fetcher {
     name: string,
     partition: number,
     timestamp?: number | "newest",
+    { readsUncommitted = false } = {},
   ): Promise<OffsetRange & { topic: Topic; found?: LogRecord }> {
     return this.topics.using(name, partition, async (topic) => {
       const { stored } = this.reader;
       const lane = this.lanes.of(topic, partition);
-      await lane.catchUp();
+      await this.reader.catchUpLanes([lane]);
+      const reading = { lane, partition, readsUncommitted };
       let found: LogRecord | undefined;
       if (timestamp === "newest") found = await newestRecord(this.context, stored, lane, partition);
-      else if (timestamp !== undefined) found = await firstAtOrAfter(stored, lane, partition, timestamp);
-      const { startOffset, endOffset } = openPartition(lane, partition);
-      return { earliest: startOffset, latest: endOffset, topic, found };
+      else if (timestamp !== undefined) found = await firstAtOrAfter(stored, reading, timestamp);
+      openPartition(lane, partition);
+      if (found && found.offset >= readableEndOf(reading)) found = undefined;
+      return { topic, found, ...offsetRangeOf(lane, partition) };
     });
   }
 
@@ -102,16 +102,11 @@ export class Fetcher {
     return this.topics.following(name, await this.topics.find(name), async (topic) => {
       if (!topic) throw topicNotFound(name);
       const lanes = laneIdsOf(topic).map((laneId) => this.lanes.get(laneId));
-      await mapLimited(lanes, PARALLEL_LANES, (lane) => lane.catchUp());
+      await this.reader.catchUpLanes(lanes);
       const partitions = upTo(topic.partitionCount).map((partition) => {
         const lane = required(lanes[partition % lanes.length], "a lane");
-        const { startOffset, endOffset } = openPartition(lane, partition);
-        return {
-          earliest: startOffset,
-          latest: endOffset,
-          leader: lane.state.leader,
-          leaderEpoch: lane.state.leaderEpoch,
-        };
+        openPartition(lane, partition);
+        return { leader: lane.state.leader, leaderEpoch: lane.state.leaderEpoch, ...offsetRangeOf(lane, partition) };
       });
       return { topic, partitions };
     });
@@ -172,10 +167,11 @@ export class Fetcher {
 
   /** The offset that a start stands for, as of the lane's state. */
   async resolve(lane: Lane, partition: number, start: Start): Promise<number> {
-    const { startOffset, endOffset } = openPartition(lane, partition);
+    const { startOffset } = openPartition(lane, partition);
+    const stableOffset = stableOffsetOf(lane.state, partition);
     if (typeof start === "number") return start;
     if (start === "earliest") return startOffset;
-    if (start === "latest") return endOffset;
-    return (await firstAtOrAfter(this.reader.stored, lane, partition, start.timestamp))?.offset ?? endOffset;
+    if (start === "latest") return stableOffset;
+    return (await firstAtOrAfter(this.reader.stored, { lane, partition }, start.timestamp))?.offset ?? stableOffset;
   }
 }

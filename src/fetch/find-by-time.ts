@@ -5,6 +5,7 @@ import type { LogRecord } from "../records/record.ts";
 import { type Manifest, withManifest } from "../segments/manifest.ts";
 import { decodeStored } from "../segments/stored-batch.ts";
 import type { Context } from "../storage/context.ts";
+import { readableEndOf, type Source } from "./answer.ts";
 import { SCAN_PAGE_BYTES } from "./record-page.ts";
 import type { StoredBatches } from "./stored-batches.ts";
 
@@ -13,17 +14,19 @@ const MAX_ATTEMPTS = 5;
 /** The first record, in order of offset, whose timestamp is at or after the one given. */
 export async function firstAtOrAfter(
   stored: StoredBatches,
-  lane: Lane,
-  partition: number,
+  reading: Omit<Source, "offset">,
   timestamp: number,
 ): Promise<LogRecord | undefined> {
-  const { endOffset } = openPartition(lane, partition);
+  const { lane, partition } = reading;
+  openPartition(lane, partition);
+  const endOffset = readableEndOf(reading);
   for (let offset = 0; (offset = await stored.skipOlder(lane, partition, offset, timestamp)) < endOffset;) {
     // If the partition's start has moved past the offset, the search goes on from the new start.
     const step = await stored
-      .read(lane, partition, offset, SCAN_PAGE_BYTES)
+      .read({ offset, ...reading }, SCAN_PAGE_BYTES)
       .catch(orIf("offset_out_of_range", undefined));
     for (const batch of step?.batches.filter(({ maxTimestamp }) => maxTimestamp >= timestamp) ?? []) {
+      if (batch.isControl || step?.aborted.of(batch)) continue;
       const records = await decodeStored(batch, lane.id, partition);
       const found = records.find((record) => record.offset >= offset && record.timestamp >= timestamp);
       if (found) return found;
@@ -33,13 +36,14 @@ export async function firstAtOrAfter(
   return undefined;
 }
 
-/** The first of the partition's records that have its largest timestamp. */
+/** The first of the partition's records that have its largest timestamp, whether or not it is committed. */
 export async function newestRecord(
   context: Context,
   stored: StoredBatches,
   lane: Lane,
   partition: number,
 ): Promise<LogRecord | undefined> {
+  const reading = { lane, partition, readsUncommitted: true };
   const removals = (): string => `${openPartition(lane, partition).startOffset} ${lane.state.manifest}`;
   for (let attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
     const [before, { atLeast, atMost }] = await withManifest(
@@ -47,11 +51,11 @@ export async function newestRecord(
       lane,
       (manifest) => [removals(), boundsOf(lane, manifest, partition)] as const,
     );
-    let found = await firstAtOrAfter(stored, lane, partition, atMost);
+    let found = await firstAtOrAfter(stored, reading, atMost);
     if (found) return found;
     for (let [low, high] = [atLeast, atMost - 1]; low <= high;) {
       const middle = Math.floor((low + high) / 2);
-      const later = await firstAtOrAfter(stored, lane, partition, middle);
+      const later = await firstAtOrAfter(stored, reading, middle);
       if (later) [found, low] = [later, later.timestamp + 1];
       else high = middle - 1;
     }

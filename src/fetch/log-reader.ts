@@ -1,19 +1,23 @@
 import { mapLimited } from "../base/async.ts";
 import { orIf } from "../base/errors.ts";
 import { Pacer, WORK_NS } from "../base/pacer.ts";
+import { SECOND_MS } from "../base/sizes.ts";
 import type { TimeLimit } from "../base/time-limit.ts";
+import { type EndOverdue, firstDeadlineOf, nextOverdueMs } from "../journal/participant.ts";
 import { waitForAny } from "../journal/watcher.ts";
 import { checkInRange, type Lane, openPartition, PARALLEL_LANES } from "../lane/lanes.ts";
 import { partitionOf } from "../lane/state.ts";
 import type { LogRecord } from "../records/record.ts";
 import type { Context } from "../storage/context.ts";
 import type { Budgeted } from "./answer-memory.ts";
-import { type Answer, isAtEnd, type Page, type PageReader, type Source } from "./answer.ts";
+import { type Answer, isAtEnd, type Page, type PageReader, readableEndOf, type Source } from "./answer.ts";
 import { RecordPage, SCAN_PAGE_BYTES } from "./record-page.ts";
 import type { StoredBatches } from "./stored-batches.ts";
 
 const PARALLEL_RANGES = 8;
 const SCAN_PAGE_RECORDS = 2000;
+/** A reader that has failed to end an overdue transaction waits this long before it tries again. */
+const OVERDUE_RETRY_MS = SECOND_MS;
 
 /** The part of a scan that is in one partition. */
 export interface ScanRange extends Source {
@@ -48,6 +52,8 @@ export class LogReader implements PageReader {
   constructor(
     private readonly context: Context,
     readonly stored: StoredBatches,
+    /** Readers end the overdue transactions that they meet, so that they need not wait for maintenance. */
+    readonly endOverdue: EndOverdue,
   ) {}
 
   /**
@@ -57,17 +63,26 @@ export class LogReader implements PageReader {
    */
   async catchUp(sources: readonly Source[], wait?: TimeLimit): Promise<boolean> {
     const lanes = lanesOf(sources);
-    const waitsFirst = wait !== undefined && sources.every(isAtEnd);
+    const waitsFirst = wait !== undefined && sources.every(isAtEnd) && this.withOverdue(sources).length === 0;
     const catchUps = lanes.map((lane) => (waitsFirst ? lane.catchUpLater() : () => lane.catchUp()));
-    if (waitsFirst) await waitForAny(this.context.runtime, lanes, wait.limitMs, wait.signal);
+    if (waitsFirst) await this.waitForEntry(lanes, wait);
     await mapLimited(catchUps, PARALLEL_LANES, (catchUp) => catchUp());
     return waitsFirst;
+  }
+
+  /** For those who `scan`, since that ends no overdue transactions itself. */
+  async catchUpLanes(lanes: readonly Lane[]): Promise<void> {
+    await mapLimited(lanes, PARALLEL_LANES, async (lane) => {
+      await lane.catchUp();
+      if (lane.state.transactions) await this.endOverdue(lane);
+    });
   }
 
   /** Reads into the answer until that is complete or the wait has ended. It takes memory only when there is something to read. */
   async read<One extends Source>(sources: readonly One[], answer: Answer<One>, options: ReadOptions): Promise<void> {
     const { wait, endWait = wait.end, reservation } = options;
     for (;;) {
+      for (const lane of this.withOverdue(sources)) await this.endOverdue(lane);
       await options.beforeRead?.();
       if (!sources.every(isAtEnd)) {
         const unread = (): One[] => sources.filter((source) => !isAtEnd(source));
@@ -84,7 +99,7 @@ export class LogReader implements PageReader {
         }
       }
       if (answer.isComplete || wait.signal.aborted) return;
-      if (sources.every(isAtEnd)) await waitForAny(this.context.runtime, lanesOf(sources), wait.limitMs, wait.signal);
+      if (sources.every(isAtEnd)) await this.waitForEntry(lanesOf(sources), wait);
     }
   }
 
@@ -101,11 +116,11 @@ export class LogReader implements PageReader {
     await mapLimited(ranges, PARALLEL_RANGES, async (range) => {
       const { lane, partition, end, pageBytes: maxBytes = SCAN_PAGE_BYTES, pageRecords = Infinity } = range;
       // The range may come from another process, which has seen more of the lane than this one.
-      if (partitionOf(lane.state, partition).endOffset < end) await lane.catchUp();
+      if (readableEndOf(range) < end) await lane.catchUp();
       do {
-        const { startOffset, endOffset } = openPartition(lane, partition);
+        const { startOffset } = openPartition(lane, partition);
         if (!stopsAtRemoved) range.offset = Math.max(range.offset, startOffset);
-        if (range.offset < startOffset || range.offset >= Math.min(end, endOffset)) return;
+        if (range.offset < startOffset || range.offset >= Math.min(end, readableEndOf(range))) return;
 
         const maxRecords = Math.min(SCAN_PAGE_RECORDS, pageRecords, end - range.offset);
         const page = new RecordPage(range, { maxRecords, maxBytes });
@@ -126,11 +141,10 @@ export class LogReader implements PageReader {
   async fill(page: Page): Promise<boolean> {
     const { lane, partition } = page;
     try {
-      const log = openPartition(lane, partition);
-      checkInRange(log, partition, page.offset);
-      for (const { endOffset } = log; !page.isFull && page.offset < endOffset;) {
-        const step = await this.stored.read(lane, partition, page.offset, page.wantedBytes);
-        if (!(await page.add(step.batches))) return true;
+      checkInRange(openPartition(lane, partition), partition, page.offset);
+      for (const end = readableEndOf(page); !page.isFull && page.offset < end;) {
+        const step = await this.stored.read(page, page.wantedBytes);
+        if (!(await page.add(step.batches, step.aborted))) return true;
         // This also passes any gap that compaction has left.
         page.offset = step.nextOffset;
         if (step.pause && !page.isEmpty) break;
@@ -140,6 +154,19 @@ export class LogReader implements PageReader {
       if (page.isEmpty) throw error;
       return true;
     }
+  }
+
+  private withOverdue(sources: readonly Source[]): Lane[] {
+    const nowMs = this.context.runtime.nowMs();
+    return lanesOf(sources.filter(({ lane }) => firstDeadlineOf(lane.state) < nowMs));
+  }
+
+  /** It also ends when a transaction in one of the lanes becomes overdue. */
+  private async waitForEntry(lanes: readonly Lane[], wait: TimeLimit): Promise<void> {
+    const { runtime } = this.context;
+    const nowMs = runtime.nowMs();
+    const leftMs = nextOverdueMs(lanes, nowMs, OVERDUE_RETRY_MS) - nowMs;
+    return waitForAny(runtime, lanes, Math.min(leftMs, wait.limitMs), wait.signal);
   }
 }
 

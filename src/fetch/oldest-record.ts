@@ -1,5 +1,4 @@
-import { partitionOf } from "../lane/state.ts";
-import type { Source } from "./answer.ts";
+import { readableEndOf, type Source } from "./answer.ts";
 import type { LogReader } from "./log-reader.ts";
 
 /**
@@ -7,12 +6,11 @@ import type { LogReader } from "./log-reader.ts";
  * there is no such record, or none of them has a timestamp.
  */
 export async function oldestTimestampFrom(reader: LogReader, sources: readonly Source[]): Promise<number | undefined> {
-  const endOf = ({ lane, partition }: Source): number => partitionOf(lane.state, partition).endOffset;
   // An offset may come from another process, which has seen more of the lane than this one.
-  await reader.catchUp(sources.filter((source) => endOf(source) <= source.offset));
+  await reader.catchUp(sources.filter((source) => readableEndOf(source) <= source.offset));
   const ranges = sources.map((source) => ({
     ...source,
-    end: endOf(source),
+    end: readableEndOf(source),
     // A page always holds one record, however large.
     pageBytes: 1,
   }));

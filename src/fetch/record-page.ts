@@ -1,6 +1,7 @@
 import { KIB, MIB } from "../base/sizes.ts";
 import type { Lane } from "../lane/lanes.ts";
 import type { Batch } from "../records/batch.ts";
+import type { AbortedRanges } from "../records/markers.ts";
 import { contentBytes, type LogRecord } from "../records/record.ts";
 import { decodeStored } from "../segments/stored-batch.ts";
 import type { Page, Source } from "./answer.ts";
@@ -22,10 +23,11 @@ export interface PageLimits {
   skips?: (record: LogRecord) => boolean;
 }
 
-/** The decoder: it turns one partition's batches into records. */
+/** The decoder: it turns one partition's batches into records. It passes over markers and aborted batches. */
 export class RecordPage implements Page {
   readonly lane: Lane;
   readonly partition: number;
+  readonly readsUncommitted: boolean | undefined;
   /** Everything before this has been taken or passed over. */
   offset: number;
   readonly records: LogRecord[] = [];
@@ -37,7 +39,12 @@ export class RecordPage implements Page {
     source: Source,
     private readonly limits: PageLimits,
   ) {
-    ({ lane: this.lane, partition: this.partition, offset: this.offset } = source);
+    ({
+      lane: this.lane,
+      partition: this.partition,
+      offset: this.offset,
+      readsUncommitted: this.readsUncommitted,
+    } = source);
   }
 
   get isEmpty(): boolean {
@@ -48,12 +55,21 @@ export class RecordPage implements Page {
     return this.limits.key ? SCAN_PAGE_BYTES : Math.max(MIN_READ_BYTES, this.limits.maxBytes - this.sizeBytes);
   }
 
-  async add(batches: readonly Batch[]): Promise<boolean> {
+  async add(batches: readonly Batch[], aborted: AbortedRanges): Promise<boolean> {
     for (const batch of batches) {
+      if (batch.isControl || aborted.of(batch)) {
+        this.passOver(batch);
+        continue;
+      }
       const records = await decodeStored(batch, this.lane.id, this.partition);
       if (!records.every((record) => record.offset < this.offset || this.addRecord(record))) return false;
     }
     return true;
+  }
+
+  private passOver({ endOffset, bytes }: Batch): void {
+    this.offset = endOffset;
+    this.isFull ||= (this.scannedBytes += bytes.length) >= MAX_SCANNED_BYTES;
   }
 
   private addRecord(record: LogRecord): boolean {

@@ -86,7 +86,7 @@ export class Searcher {
     const stopAt = (partition: number, range?: SearchPlace["range"]): SearchResult => {
       const later = partitions.slice(range ? partition + 1 : partition, last + 1);
       const remaining =
-        (range ? range.end - range.offset : 0) + sum(later, ({ earliest, latest }) => latest - earliest);
+        (range ? range.end - range.offset : 0) + sum(later, ({ earliest, stable }) => stable - earliest);
       return { ...result, remaining, next: { topicId: topic.id, partition, range } };
     };
 
@@ -95,10 +95,10 @@ export class Searcher {
       const lane = this.lanes.of(topic, partition);
       // If the cache of lanes has dropped it since the topic was described, this one has read nothing.
       if (lane.position === 0) await lane.catchUp();
-      const { latest } = required(partitions[partition], "a partition");
+      const { stable } = required(partitions[partition], "a partition");
       const resumed = partition === first ? after?.range : undefined;
       const offset = resumed?.offset ?? (await this.fetcher.resolve(lane, partition, start));
-      const range = { lane, partition, offset, end: Math.min(latest, resumed?.end ?? latest) };
+      const range = { lane, partition, offset, end: Math.min(stable, resumed?.end ?? stable) };
       const visit = (record: LogRecord): boolean => {
         const sizeBytes = contentBytes(record) + OVERHEAD_BYTES * (1 + record.headers.length);
         const copy = matches(record) && copyOf(record);

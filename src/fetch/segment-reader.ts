@@ -1,6 +1,7 @@
 import { required } from "../base/errors.ts";
 import { type Batch, splitBatches } from "../records/batch.ts";
-import { neighboursFrom, segmentsFrom } from "../segments/manifest-pages.ts";
+import type { AbortedRange } from "../records/markers.ts";
+import { abortedInSegments, neighboursFrom, segmentsFrom } from "../segments/manifest-pages.ts";
 import { type Manifest, readManifest } from "../segments/manifest.ts";
 import { checkBlocks, readBlocks, readIndex, readPart } from "../segments/read-blocks.ts";
 import { type BlockRange, SegmentIndex } from "../segments/segment-index.ts";
@@ -75,6 +76,10 @@ export class SegmentReader {
     const isSmall = manifest.logBytesOf(partition) <= SMALL_PARTITION_PAGES * this.pageBytes;
     const pause = this.readAhead !== undefined && !isSmall && !(await this.isAtHand(all, nextOffset));
     return { batches, nextOffset, pause };
+  }
+
+  abortedIn(segments: readonly Segment[], offsets: { from: number; end: number }): Promise<AbortedRange[]> {
+    return abortedInSegments(this.context, segments, offsets, async (segment) => (await this.open(segment)).index);
   }
 
   /** The first offset of the first block that holds a timestamp this late. */

@@ -5,10 +5,12 @@ import { retryIfMissing } from "../journal/missing-data.ts";
 import { checkInRange, type Lane, openPartition } from "../lane/lanes.ts";
 import { batchesOfRun, readSlices } from "../lane/read-slices.ts";
 import { type BatchRun, endOf, sealedOffsetOf } from "../lane/state.ts";
+import { AbortedRanges, overlapping } from "../records/markers.ts";
 import { segmentsFrom } from "../segments/manifest-pages.ts";
 import { readManifest } from "../segments/manifest.ts";
 import type { Segment } from "../segments/segment.ts";
 import type { Context } from "../storage/context.ts";
+import { readableEndOf, type Source } from "./answer.ts";
 import { type BatchStep, SegmentReader } from "./segment-reader.ts";
 
 /** A slice is read whole, with its other partitions, so one step is bounded by those bytes too. */
@@ -17,6 +19,11 @@ const MAX_RUNS_PER_STEP = 1000;
 const MAX_PREFETCHES = 256;
 /** In a smaller cache, what is loaded for the next request would evict what this one is reading. */
 const MIN_PAGES_TO_PREFETCH = 64;
+
+export interface ReadStep extends BatchStep {
+  /** Those that have any of the batches. There are none for a reader of uncommitted records. */
+  aborted: AbortedRanges;
+}
 
 /** Finds and reads a partition's batches, as of the lane's state. The caller decides when the lane catches up. */
 export class StoredBatches {
@@ -33,9 +40,9 @@ export class StoredBatches {
     this.mayPrefetch = readsAhead && context.cache.limitBytes >= MIN_PAGES_TO_PREFETCH * pageBytes;
   }
 
-  /** Some batches from `offset` on, often fewer than there are. Where compaction has left a gap there may be none. */
-  async read(lane: Lane, partition: number, offset: number, wantedBytes: number): Promise<BatchStep> {
-    const step = await retryIfMissing(this.context, lane, () => this.readStep(lane, partition, offset, wantedBytes));
+  /** Some batches from the offset on, often fewer than there are. Where compaction has left a gap there may be none. */
+  async read(source: Source, wantedBytes: number): Promise<ReadStep> {
+    const step = await retryIfMissing(this.context, source.lane, () => this.readVisible(source, wantedBytes));
     this.context.meter.counts.bytesOut += sizeOf(step);
     return step;
   }
@@ -70,6 +77,29 @@ export class StoredBatches {
       const { value: segment } = await segmentsFrom(this.context, manifest.of(partition), from, isLateEnough).next();
       return Math.max(from, segment ? await this.segments.offsetNear(segment, timestamp) : inRuns);
     });
+  }
+
+  /**
+   * The batches and the aborted ranges are of one state of the lane. From two, compaction could have removed an aborted
+   * transaction in between, and its records would pass for committed ones.
+   */
+  private async readVisible(source: Source, wantedBytes: number): Promise<ReadStep> {
+    const { lane, partition, offset: from } = source;
+    const log = openPartition(lane, partition);
+    const reading = this.readStep(lane, partition, from, wantedBytes);
+    if (!log.transactional || source.readsUncommitted) {
+      const { batches, nextOffset, pause } = await reading;
+      return { batches, nextOffset, pause, aborted: AbortedRanges.NONE };
+    }
+    const stableOffset = readableEndOf(source);
+    const unsealed = overlapping(log.transactional.aborted, from, stableOffset);
+    const manifestKey = from < Math.min(log.transactional.abortedEnd, sealedOffsetOf(log)) ? lane.state.manifest : null;
+    const { batches, nextOffset, pause } = await reading;
+    const end = Math.max(from, Math.min(nextOffset, stableOffset));
+    const manifest = await readManifest(this.context, manifestKey);
+    const sealed = await this.segments.abortedIn(manifest.of(partition), { from, end });
+    const aborted = new AbortedRanges([...sealed, ...unsealed]);
+    return { batches: batches.filter(({ baseOffset }) => baseOffset < stableOffset), nextOffset: end, pause, aborted };
   }
 
   private async readStep(lane: Lane, partition: number, offset: number, wantedBytes: number): Promise<BatchStep> {

@@ -3,7 +3,7 @@ import { mapLimited } from "../base/async.ts";
 import { groupBy, upTo } from "../base/collections.ts";
 import { BucketlogError, hasCode, invalid, orIf } from "../base/errors.ts";
 import { quote } from "../base/text.ts";
-import type { OffsetRange } from "../fetch/fetcher.ts";
+import type { OffsetRange } from "../fetch/offset-range.ts";
 import { sourceKeyOf } from "../journal/claims.ts";
 import {
   type Arrival,
@@ -18,7 +18,7 @@ import { partitionNotFound, type Topic } from "../topics/topic.ts";
 import { GroupApi } from "./api.ts";
 import { outOfRange } from "./auto-offset-reset.ts";
 import { subscriptionOf } from "./classic/consumer-protocol.ts";
-import { type OffsetCommit, packOffset, type ResetCommand } from "./commands.ts";
+import { type GroupOutcome, type OffsetCommit, packOffset, type ResetCommand } from "./commands.ts";
 import { describe, type GroupLag, type GroupSummary, summarise, summariseWithLag } from "./describe.ts";
 import type { Group } from "./group.ts";
 import { registerTopic, topicKeepsChanging } from "./register-topics.ts";
@@ -128,7 +128,7 @@ export class GroupAdmin extends GroupApi {
       const id = group.state.topics.get(topic)?.id;
       if (id === undefined) return;
       const command: ResetCommand = { kind: "reset", topics: [{ name: topic, id, offsets: [[partition, -1]] }] };
-      if ((await group.appendIfCurrent(command, requester)).kind === "active") throw groupActive(group);
+      refuseIfBusy(group, await group.appendIfCurrent(command, requester));
     };
     return directory.using(name, notOnSuccessor(remove));
   }
@@ -149,7 +149,7 @@ export class GroupAdmin extends GroupApi {
       if (group.state.dispatch?.status?.subscriptionId !== status?.subscriptionId) throw overtaken();
       if (sessionsOf(group.state).length > 0) throw groupActive(group);
       refuseIfOvertaken(context.runtime, request, [{ arrivalMs: group.entry.createdAtMs }]);
-      if ((await group.appendIfCurrent({ kind: "close" }, request)).kind === "active") throw groupActive(group);
+      refuseIfBusy(group, await group.appendIfCurrent({ kind: "close" }, request));
       await directory.freeNameIfAble(group.entry);
     };
     return directory.using(name, notOnSuccessor(close));
@@ -176,10 +176,10 @@ export class GroupAdmin extends GroupApi {
     previous: number | null,
     range: OffsetRange,
   ): Promise<number> {
-    if (typeof to === "string") return range[to];
+    if (typeof to === "string") return to === "latest" ? range.stable : range.earliest;
     if ("offset" in to) return to.offset;
     if ("timestamp" in to)
-      return (await this.services.fetcher.offsets(topic, partition, to.timestamp)).found?.offset ?? range.latest;
+      return (await this.services.fetcher.offsets(topic, partition, to.timestamp)).found?.offset ?? range.stable;
     if (previous !== null) return previous + to.shift;
     throw invalid("to.shift", `the group has no offset to shift in partition ${partition} of ${quote(topic)}.`);
   }
@@ -203,9 +203,9 @@ export class GroupAdmin extends GroupApi {
         throw groupActive(group);
       for (const topic of topics) await registerTopic(group, topic.name, "error");
       if (isPlanCurrent?.(group) === false) throw overtaken();
-      const { kind } = await group.appendIfCurrent({ kind: "reset", topics }, request);
-      if (kind === "active") throw groupActive(group);
-      if (kind === "stale") throw topicKeepsChanging(topics.map((topic) => topic.name).join());
+      const outcome = await group.appendIfCurrent({ kind: "reset", topics }, request);
+      refuseIfBusy(group, outcome);
+      if (outcome.kind === "stale") throw topicKeepsChanging(topics.map((topic) => topic.name).join());
     };
     return directory.using(name, notAfterDeletion(write), { create });
   }
@@ -221,6 +221,13 @@ function rangeOf(topic: Topic, partitions: readonly OffsetRange[], partition: nu
   const range = partitions[partition];
   if (range) return range;
   throw partitionNotFound(topic, partition);
+}
+
+function refuseIfBusy(group: Group, { kind }: GroupOutcome): void {
+  if (kind === "active") throw groupActive(group);
+  if (kind !== "pending") return;
+  const detail = `An open transaction has offsets in group ${quote(group.entry.name)}. Wait for it to end, or abort it.`;
+  throw new BucketlogError("group_active", detail);
 }
 
 function groupActive({ entry }: Group): BucketlogError {

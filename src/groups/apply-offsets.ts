@@ -10,7 +10,17 @@ import {
   MAX_GROUP_METADATA_LENGTH,
   type ResetCommand,
 } from "./commands.ts";
-import { type GroupPartition, type GroupState, isInUse, ownedSlot, positionOf, sessionsOf, slotOf } from "./state.ts";
+import {
+  type GroupPartition,
+  type GroupState,
+  isInUse,
+  keyOf,
+  ownedSlot,
+  pendingKeysOf,
+  positionOf,
+  sessionsOf,
+  slotOf,
+} from "./state.ts";
 
 const TOO_MUCH_METADATA: GroupOutcome = { kind: "full", of: "metadata" };
 
@@ -78,6 +88,9 @@ export function applyCommit(state: GroupState, command: CommitCommand, timeMs: n
 
 export function applyReset(state: GroupState, command: ResetCommand, timeMs: number): GroupOutcome {
   const { topics } = command;
+  const pending = pendingKeysOf(state);
+  if (topics.some(({ name, offsets }) => offsets.some(([partition]) => pending.has(keyOf({ topic: name, partition })))))
+    return { kind: "pending" };
   // Kafka members' subscriptions are opaque to `apply`, so while there are any, offsets may only be removed.
   const isBlocked =
     state.classic.members.length > 0 && topics.some(({ offsets }) => offsets.some(([, offset]) => offset >= 0));
@@ -115,7 +128,7 @@ export function applyAdvance(state: GroupState, command: AdvanceCommand, timeMs:
   return DONE;
 }
 
-function setOffset(
+export function setOffset(
   slot: GroupPartition,
   offset: number,
   metadata: string | undefined,

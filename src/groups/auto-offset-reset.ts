@@ -1,7 +1,7 @@
 import { groupBy } from "../base/collections.ts";
 import { BucketlogError } from "../base/errors.ts";
 import { quote } from "../base/text.ts";
-import type { Source } from "../fetch/answer.ts";
+import { readableEndOf, type Source } from "../fetch/answer.ts";
 import { openPartition } from "../lane/lanes.ts";
 import type { Skip } from "./commands.ts";
 import type { AssignedPartition } from "./cursor.ts";
@@ -21,7 +21,7 @@ export async function resetOutOfRange(group: Group, sources: AssignedSource[], r
     const { startOffset: earliest, endOffset: latest } = openPartition(source.lane, source.partition);
     if (source.offset > latest || (source.offset < earliest && reset === "error"))
       throw outOfRange(source, { earliest, latest });
-    return source.offset < earliest ? [{ source, earliest, latest }] : [];
+    return source.offset < earliest ? [{ source, earliest, latest: readableEndOf(source) }] : [];
   });
   const positionFor = (at: TopicPartition): number => positionOf(slotOf(group.state, at)) ?? 0;
   if (reset === "latest") {

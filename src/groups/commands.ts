@@ -2,7 +2,8 @@
 import type { STORED } from "../base/stored-names.ts";
 import type { ClaimCommand } from "../journal/claims.ts";
 import type { Basis } from "../journal/late-requests.ts";
-import type { ClassicCommand, RefusalReason } from "./classic/commands.ts";
+import type { EndCommand, TransactionClaim, TransactionRefusal } from "../journal/participant.ts";
+import type { Claim, ClassicCommand, RefusalReason } from "./classic/commands.ts";
 import type { PackedOffset, TopicOffsets } from "./packed-offsets.ts";
 import type { Member, Retry, TopicPartition } from "./state.ts";
 
@@ -63,6 +64,29 @@ export interface AdvanceCommand {
   retry?: Retry;
 }
 
+/** `from` has the positions at which none of the cursor's records would have been committed already. */
+export type CursorOffset = [
+  topic: string,
+  partition: number,
+  epoch: number,
+  offset: number,
+  rewind: number,
+  from: number[],
+];
+
+/** What a transaction says of the cursor that it commits. */
+export interface CursorToCommit {
+  memberId: string;
+  serial: number;
+  offsets: CursorOffset[];
+  lineage: number[];
+}
+
+/** Level 6. These hold offsets that take effect if the transaction commits. */
+export type PendCommand =
+  | ({ kind: "pend"; transaction: TransactionClaim } & CursorToCommit)
+  | { kind: "classic-pend"; transaction: TransactionClaim; claim: Claim; topics: TopicOffsets[] };
+
 export interface OffsetCommit extends TopicPartition {
   /** The offset of the next record to read. */
   offset: number;
@@ -81,6 +105,8 @@ export type GroupCommand =
   | ClassicCommand
   | ClaimCommand
   | AdvanceCommand
+  | PendCommand
+  | EndCommand
   /** Sets offsets of topics that no member is using. */
   | ResetCommand
   /** Drops a deleted topic's offsets, unless a member is using it. */
@@ -102,6 +128,11 @@ export type GroupOutcome =
   /** The member has gone, or has lost these partitions. */
   | { kind: "fenced"; lost: TopicPartition[] }
   | { kind: "active" }
+  /** An open transaction has offsets that the command would change. */
+  | { kind: "pending" }
+  /** The group has committed something that did not lead to this cursor. `at` is a partition that shows it. */
+  | { kind: "moved"; at?: TopicPartition }
+  | { kind: "transaction_refused"; reason: TransactionRefusal }
   | { kind: "refused"; reason: RefusalReason }
   /** A topic has been replaced, or a dispatcher's claim or position has changed, since the command was made. */
   | { kind: "stale" }

@@ -18,6 +18,7 @@ import { heartbeatIntervalOf } from "./heartbeats.ts";
 import { Poll, type Polled, type PollOptions } from "./poll.ts";
 import { ensureRegistered } from "./register-topics.ts";
 import { keyOf, ownedSlot } from "./state.ts";
+import { CursorCommit } from "./transactional-offsets.ts";
 
 export const DEFAULT_SESSION_TIMEOUT_MS = 45 * SECOND_MS;
 
@@ -90,6 +91,16 @@ export class Consumers extends GroupApi {
     });
   }
 
+  /** Checks the cursor, for a transaction that is to commit it. It writes no offsets. */
+  prepareCommit(name: string, cursor: string, requester = this.trusted()): Promise<CursorCommit> {
+    const prepare = async (group: Group, decoded: Cursor): Promise<CursorCommit> => {
+      const commit = new CursorCommit(group, decoded);
+      await commit.check();
+      return commit;
+    };
+    return this.asMember(name, cursor, requester, prepare, { mayBeStale: true });
+  }
+
   /** Does not commit. Leaving twice is not an error. */
   leave(name: string, cursor: string, requester = this.trusted()): Promise<void> {
     return this.asMember(name, cursor, requester, async (group, { member }) => {
@@ -102,9 +113,14 @@ export class Consumers extends GroupApi {
     cursor: string,
     { grants }: Requester,
     work: (group: Group, cursor: Cursor) => Promise<Result>,
+    options?: { mayBeStale: boolean },
   ): Promise<Result> {
     grants.require(...NEEDS.joinGroup, name);
-    return this.services.directory.using(name, (group) => work(group, decodeAndAuthorise(group, cursor, grants)));
+    return this.services.directory.using(
+      name,
+      (group) => work(group, decodeAndAuthorise(group, cursor, grants)),
+      options,
+    );
   }
 
   private async pollIn(group: Group, request: PollRequest, requester: Requester): Promise<PollResult> {
@@ -151,7 +167,7 @@ export class Consumers extends GroupApi {
         "Another consumer has joined with this one's instanceId, and replaced it. Stop this one, or give each its own.";
       throw new BucketlogError("member_fenced", detail, { fields: { lost: [] } });
     }
-    return { member, serial: 0, firstPartitionIndex: 0, assignment: [] };
+    return { member, serial: 0, firstPartitionIndex: 0, assignment: [], lineage: [] };
   }
 
   /** An explicit offset counts as a seek, so it can move the committed one back, unless a later cursor committed. */

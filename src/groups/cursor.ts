@@ -16,19 +16,30 @@ export interface AssignedPartition extends TopicPartition {
   soughtAt: number;
   /** Set once the member has been told that its next poll gives the partition up. */
   revoking: boolean;
+  /** The group's positions from which a transaction may commit this cursor. Absent if that is only `offset`. */
+  from?: number[];
 }
 
 /** A consumer's state between requests. The client keeps it, so that any process can serve the next request. */
 export interface Cursor {
-  member: Omit<Member, "joinedAtMs" | "setBy">;
+  member: Omit<Member, "joinedAtMs" | "setBy" | "committedCursor">;
   /** Rises with each poll. */
   serial: number;
   /** The index in `assignment` of the partition that the next poll reads first. */
   firstPartitionIndex: number;
   assignment: AssignedPartition[];
+  /** This cursor's id, and then those of some cursors that led to it. It is empty in one from an earlier release. */
+  lineage: number[];
 }
 
-type PackedPartition = [partition: number, epoch: number, offset: number, soughtAt: number, revoking: number];
+type PackedPartition = [
+  partition: number,
+  epoch: number,
+  offset: number,
+  soughtAt: number,
+  revoking: number,
+  ...behindBy: number[],
+];
 type PackedCursor = [
   id: string,
   instanceId: string | null,
@@ -37,9 +48,11 @@ type PackedCursor = [
   serial: number,
   firstPartitionIndex: number,
   assignment: [topic: string, partitions: PackedPartition[]][],
+  lineage?: number[],
 ];
 
-export function encodeCursor(group: GroupEntry, { member, serial, firstPartitionIndex, assignment }: Cursor): string {
+export function encodeCursor(group: GroupEntry, cursor: Cursor): string {
+  const { member, serial, firstPartitionIndex, assignment, lineage } = cursor;
   const byTopic = groupBy(assignment, ({ topic }) => topic);
   const packed: PackedCursor = [
     member.id,
@@ -49,6 +62,7 @@ export function encodeCursor(group: GroupEntry, { member, serial, firstPartition
     serial,
     firstPartitionIndex,
     Array.from(byTopic, ([topic, own]) => [topic, own.map(pack)]),
+    lineage,
   ];
   return signed(group, `${VERSION}.${Buffer.from(JSON.stringify(packed)).toString("base64url")}`);
 }
@@ -63,18 +77,22 @@ export function decodeCursor(group: GroupEntry, text: string): Cursor {
   }
   const json = Buffer.from(body.slice(VERSION.length + 1), "base64url").toString();
   const packed = JSON.parse(json) as PackedCursor;
-  const [id, instanceId, topics, sessionTimeoutMs, serial, firstPartitionIndex, byTopic] = packed;
+  const [id, instanceId, topics, sessionTimeoutMs, serial, firstPartitionIndex, byTopic, lineage = []] = packed;
   const member = { id, instanceId: instanceId ?? undefined, topics, sessionTimeoutMs };
   const assignment = byTopic.flatMap(([topic, own]) => own.map((one) => unpack(topic, one)));
-  return { member, serial, firstPartitionIndex, assignment };
+  return { member, serial, firstPartitionIndex, assignment, lineage };
 }
 
-function pack({ partition, epoch, offset, soughtAt, revoking }: AssignedPartition): PackedPartition {
-  return [partition, epoch, offset, soughtAt, Number(revoking)];
+function pack({ partition, epoch, offset, soughtAt, revoking, from = [] }: AssignedPartition): PackedPartition {
+  return [partition, epoch, offset, soughtAt, Number(revoking), ...from.map((position) => offset - position)];
 }
 
-function unpack(topic: string, [partition, epoch, offset, soughtAt, revoking]: PackedPartition): AssignedPartition {
-  return { topic, partition, epoch, offset, soughtAt, revoking: revoking === 1 };
+function unpack(
+  topic: string,
+  [partition, epoch, offset, soughtAt, revoking, ...behindBy]: PackedPartition,
+): AssignedPartition {
+  const from = behindBy.length > 0 ? behindBy.map((distance) => offset - distance) : undefined;
+  return { topic, partition, epoch, offset, soughtAt, revoking: revoking === 1, from };
 }
 
 function signed({ secret }: GroupEntry, body: string): string {

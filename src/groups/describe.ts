@@ -1,6 +1,6 @@
 import { hasCode } from "../base/errors.ts";
 import { quote } from "../base/text.ts";
-import type { OffsetRange } from "../fetch/fetcher.ts";
+import { lagOf, type OffsetRange } from "../fetch/offset-range.ts";
 import { assignmentOf, subscriptionOf } from "./classic/consumer-protocol.ts";
 import type { Group } from "./group.ts";
 import { type GroupPartition, type GroupState, keyOf, positionOf, sessionsOf, type TopicPartition } from "./state.ts";
@@ -13,11 +13,13 @@ export interface GroupSummary {
   createdAt: number;
 }
 
-export interface PartitionProgress extends TopicPartition, OffsetRange {
+export interface PartitionProgress extends TopicPartition, Pick<OffsetRange, "earliest" | "latest"> {
   committed: number | null;
   metadata: string | null;
   committedAt: number | null;
-  /** The distance from where a new owner would start to the end offset. Null until that start has been decided. */
+  /** Where a new owner would start. Null until that has been decided. */
+  position: number | null;
+  /** The distance from there to the last record that can be read. */
   lag: number | null;
   owner: string | null;
 }
@@ -122,7 +124,7 @@ async function rangesOf({ services }: Group, { name, id }: { name: string; id?: 
 }
 
 function progressOf(slot: Partial<GroupPartition>, range: OffsetRange): Omit<PartitionProgress, keyof TopicPartition> {
-  const { earliest, latest } = range;
+  const { earliest, stable: latest } = range;
   const position = positionOf(slot);
   return {
     committed: slot.committed?.offset ?? null,
@@ -130,7 +132,8 @@ function progressOf(slot: Partial<GroupPartition>, range: OffsetRange): Omit<Par
     committedAt: slot.committed?.timeMs ?? null,
     earliest,
     latest,
-    lag: position === undefined ? null : latest - Math.max(earliest, position),
+    position: position === undefined ? null : Math.max(earliest, position),
+    lag: position === undefined ? null : lagOf(range, position),
     owner: slot.owner ?? null,
   };
 }

@@ -7,6 +7,7 @@ import { type DispatchStatus, sourceKeyOf, wakeDispatcher } from "../journal/cla
 import { type DirectoryEntry, JournalClosed } from "../journal/directory.ts";
 import type { Journal } from "../journal/journal.ts";
 import { type Arrival, arrivalOf, overtaken, refuseIfOvertaken, refuseIfTooOld } from "../journal/late-requests.ts";
+import type { Participant } from "../journal/participant.ts";
 import type { Lanes } from "../lane/lanes.ts";
 import type { Context } from "../storage/context.ts";
 import type { Topics } from "../topics/topics.ts";
@@ -70,6 +71,18 @@ export class Group {
     return this.journal.state;
   }
 
+  /** The group as transactions use it. Its `append` does not throw if the group has been deleted. */
+  get participant(): Participant {
+    const { journal } = this;
+    return {
+      get state() {
+        return journal.state;
+      },
+      catchUp: () => journal.catchUp(),
+      append: async (command) => this.wakeDispatcherAfter(command, await journal.append(command)),
+    };
+  }
+
   /** Throws for the outcomes that every caller would treat alike. */
   async append(command: GroupCommand): Promise<Exclude<GroupOutcome, { kind: "closed" | "full" | "late" }>> {
     const outcome = await this.journal.append(command);
@@ -78,8 +91,7 @@ export class Group {
       this.services.context.observer.count("late_command_refused");
       throw overtaken();
     }
-    if (outcome.kind === "done" && this.mayGiveDispatcherWork(command))
-      await wakeDispatcher(this.services.context, sourceKeyOf("group", this.entry.name));
+    await this.wakeDispatcherAfter(command, outcome);
     if (outcome.kind !== "full") return outcome;
     const detail = `Group ${quote(this.entry.name)} would have more than ${LIMITS[outcome.of]}. Split it into several.`;
     throw new BucketlogError("too_large", detail);
@@ -110,8 +122,15 @@ export class Group {
       await this.journal.waitPast(this.journal.position, timeoutMs, signal);
   }
 
+  private async wakeDispatcherAfter(command: GroupCommand, { kind }: GroupOutcome): Promise<void> {
+    if (kind === "done" && this.mayGiveDispatcherWork(command))
+      await wakeDispatcher(this.services.context, sourceKeyOf("group", this.entry.name));
+  }
+
   private mayGiveDispatcherWork({ kind }: GroupCommand): boolean {
     if (!this.state.dispatch?.status) return false;
-    return kind === "reset" || ((kind === "classic-commit" || kind === "leave") && sessionsOf(this.state).length === 0);
+    return (
+      kind === "reset" || (["classic-commit", "end", "leave"].includes(kind) && sessionsOf(this.state).length === 0)
+    );
   }
 }

@@ -1,6 +1,7 @@
 import { BucketlogError } from "../base/errors.ts";
 import { quote } from "../base/text.ts";
 import type { NamedKind } from "../journal/directory.ts";
+import { firstDeadlineOf } from "../journal/participant.ts";
 import { readersOf } from "./classic/consumer-protocol.ts";
 import { describeClassic } from "./classic/describe.ts";
 import { summariseWithLag } from "./describe.ts";
@@ -12,7 +13,7 @@ import { isInUse, sessionsOf } from "./state.ts";
 
 /** Consumer groups, as a kind of journal. Without maintenance they would still work, but their storage would grow. */
 export function groupKind(services: GroupServices): NamedKind<Group> {
-  const { context, topics } = services;
+  const { context, topics, reader } = services;
   return {
     name: "group",
     machine: groupMachine,
@@ -21,7 +22,10 @@ export function groupKind(services: GroupServices): NamedKind<Group> {
       new BucketlogError("group_not_found", `There is no group ${quote(name)}. A poll without a cursor creates one.`),
     newEntry: (common) => ({ ...common, secret: context.runtime.newId() }),
     open: (entry, journal) => new Group(services, entry, journal),
-    beforeUse: (group) => group.removeExpiredMembers(),
+    async beforeUse(group) {
+      await group.removeExpiredMembers();
+      if (group.state.transactions) await reader.endOverdue(group.participant);
+    },
 
     async maintain(group) {
       // A join precedes its first heartbeat. So an id that is listed, and is no member after catching up, has left.
@@ -30,6 +34,7 @@ export function groupKind(services: GroupServices): NamedKind<Group> {
       const members = new Set(sessionsOf(group.state).map(({ id }) => id));
       await group.heartbeats.delete(heardIds.filter((id) => !members.has(id)));
       await group.removeExpiredMembers();
+      await reader.endOverdue(group.participant);
 
       for (const { name, id } of [...group.state.topics.values()]) {
         if (isInUse(group.state, name) || !(await topics.isGone(name, id))) continue;
@@ -39,7 +44,7 @@ export function groupKind(services: GroupServices): NamedKind<Group> {
       }
     },
     // A member can expire without any entry being written.
-    nextWorkMs: ({ state }) => (sessionsOf(state).length > 0 ? 0 : Infinity),
+    nextWorkMs: ({ state }) => (sessionsOf(state).length > 0 ? 0 : firstDeadlineOf(state)),
     topicsOf: ({ state }) => [...state.topics.keys()],
 
     async summarise(group) {

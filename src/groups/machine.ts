@@ -3,7 +3,9 @@ import { STORED } from "../base/stored-names.ts";
 import { applyClaimCommand, isClaimCommand, SUBSCRIPTION_LEVEL } from "../journal/claims.ts";
 import { arrivalOf, type Basis } from "../journal/late-requests.ts";
 import type { Machine } from "../journal/machine.ts";
+import { TRANSACTION_LEVEL } from "../journal/participant.ts";
 import { applyAdvance, applyCommit, applyReset } from "./apply-offsets.ts";
+import { applyEnd, applyPend } from "./apply-transactions.ts";
 import { grantUnowned, rebalance } from "./assignor.ts";
 import { fingerprintFor, type GuardedCommand } from "./basis.ts";
 import { applyClassic, removeClassic } from "./classic/apply.ts";
@@ -34,8 +36,9 @@ const LATE: GroupOutcome = { kind: "late" };
 const ACTIVE: GroupOutcome = { kind: "active" };
 
 export const groupMachine: Machine<GroupState, GroupCommand, GroupOutcome> = {
-  level: SUBSCRIPTION_LEVEL,
+  level: TRANSACTION_LEVEL,
   levelOf(command) {
+    if ("transaction" in command) return TRANSACTION_LEVEL;
     if (isClaimCommand(command) || command.kind === "advance") return SUBSCRIPTION_LEVEL;
     return isGuarded(command) || (command.kind === "commit" && command.sequence !== undefined) ? 2 : 1;
   },
@@ -52,6 +55,11 @@ export const groupMachine: Machine<GroupState, GroupCommand, GroupOutcome> = {
     switch (command.kind) {
       case "advance":
         return applyAdvance(state, command, timeMs);
+      case "pend":
+      case "classic-pend":
+        return applyPend(state, command);
+      case "end":
+        return applyEnd(state, command, timeMs);
       case STORED.registerTopic:
         return registerTopic(state, command);
       case "forget":
@@ -104,7 +112,9 @@ export const groupMachine: Machine<GroupState, GroupCommand, GroupOutcome> = {
       }
       case "close":
         if (sessionsOf(state).length > 0) return ACTIVE;
+        if (state.transactions?.open.length) return { kind: "pending" };
         Object.assign(state, emptyGroup(), { closed: true });
+        delete state.transactions;
         delete state.dispatch;
         return DONE;
     }

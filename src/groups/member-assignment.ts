@@ -1,5 +1,5 @@
 import type { AssignedPartition } from "./cursor.ts";
-import { type GroupState, keyOf, positionOf } from "./state.ts";
+import { type GroupState, keyOf, pendingKeysOf, positionOf } from "./state.ts";
 
 export interface AssignmentPlan {
   /** The member's assignment from now on, in the group's order of topics and partitions. */
@@ -10,7 +10,7 @@ export interface AssignmentPlan {
   toRevoke: AssignedPartition[];
   /** Whether `kept` differs from the assignment that the member knew. */
   isChanged: boolean;
-  /** How many partitions have the member as their target, but are still owned by others. */
+  /** How many partitions have the member as their target, but are still owned by others or have a pending offset. */
   pending: number;
 }
 
@@ -26,6 +26,7 @@ export function planAssignment(
   announce: boolean,
 ): AssignmentPlan {
   const known = new Map(before.map((assigned) => [keyOf(assigned), assigned]));
+  const awaitingCommit = pendingKeysOf(state);
   const plan: AssignmentPlan = { kept: [], released: [], toRevoke: [], isChanged: false, pending: 0 };
   for (const { name: topic, slots } of state.topics.values()) {
     for (const [partition, slot] of slots.entries()) {
@@ -42,6 +43,10 @@ export function planAssignment(
       if (slot.target === memberId) {
         // A partition without a position is left out until a poll resolves one.
         if (position === undefined) continue;
+        if (assigned !== earlier && awaitingCommit.has(keyOf(assigned))) {
+          plan.pending++;
+          continue;
+        }
         plan.isChanged ||= assigned !== earlier || assigned.revoking;
         plan.kept.push(assigned);
       } else if (assigned !== earlier || assigned.revoking || (assigned.offset === position && !announce)) {

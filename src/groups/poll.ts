@@ -3,11 +3,10 @@ import { hasCode, required } from "../base/errors.ts";
 import { SECOND_MS } from "../base/sizes.ts";
 import { TimeLimit } from "../base/time-limit.ts";
 import type { Budgeted } from "../fetch/answer-memory.ts";
-import { isAtEnd, type Source } from "../fetch/answer.ts";
+import { isAtEnd, readableEndOf } from "../fetch/answer.ts";
 import type { Start } from "../fetch/fetcher.ts";
 import { RecordAnswer, type RecordLimits } from "../fetch/record-answer.ts";
 import { LaneClosed, laneIdOf, openPartition } from "../lane/lanes.ts";
-import { partitionOf } from "../lane/state.ts";
 import type { LogRecord } from "../records/record.ts";
 import { type AssignedSource, resetOutOfRange } from "./auto-offset-reset.ts";
 import type { AssignedPartition, Cursor } from "./cursor.ts";
@@ -16,6 +15,7 @@ import { heartbeatIntervalOf } from "./heartbeats.ts";
 import { type AssignmentPlan, planAssignment } from "./member-assignment.ts";
 import { ensureRegistered, type OffsetReset, registerTopic, topicKeepsChanging } from "./register-topics.ts";
 import { keyOf, type TopicPartition } from "./state.ts";
+import { lineageAfter, positionsToCommitFrom } from "./transactional-offsets.ts";
 
 /** A long poll checks at least this often for new partitions and expired members. */
 const MAX_TICK_MS = 2 * SECOND_MS;
@@ -58,6 +58,8 @@ export class Poll {
   private byLane: AssignedSource[] = [];
   private assignment: AssignedPartition[];
   private pending = 0;
+  /** Where this poll began to read each partition. */
+  private readonly firstOffsets = new Map<AssignedPartition, number>();
 
   constructor(
     private readonly group: Group,
@@ -173,6 +175,7 @@ export class Poll {
     this.pending = pending;
     this.sources = kept.map((assigned) => {
       const topic = required(topics.get(assigned.topic), "an assigned topic");
+      if (!this.firstOffsets.has(assigned)) this.firstOffsets.set(assigned, assigned.offset);
       return Object.assign(assigned, { lane: lanes.get(laneIdOf(topic, assigned.partition)) });
     });
     this.byLane = [...groupBy(this.sources, ({ lane }) => lane.id).values()].flat();
@@ -190,6 +193,7 @@ export class Poll {
       if (!source) continue;
       source.offset = await fetcher.resolve(source.lane, seek.partition, seek.to);
       source.soughtAt = this.serial;
+      this.firstOffsets.set(source, source.offset);
     }
     this.seeks = [];
     const announced = new Set(toRevoke);
@@ -217,12 +221,15 @@ export class Poll {
   private result(): Polled {
     const { sources, byLane, serial, pending } = this;
     const { recordsBySource } = this.answer;
-    const endOffsetOf = ({ lane, partition }: Source): number => partitionOf(lane.state, partition).endOffset;
+    for (const source of sources) {
+      const firstOffset = this.firstOffsets.get(source) ?? source.offset;
+      source.from = positionsToCommitFrom(this.group.state, source, firstOffset, recordsBySource.get(source)?.[0]);
+    }
     const assignment = sources.map(({ lane, ...assigned }) => ({
       ...assigned,
-      highWatermark: Math.max(assigned.offset, endOffsetOf({ lane, ...assigned })),
+      highWatermark: Math.max(assigned.offset, readableEndOf({ lane, ...assigned })),
     }));
-    const starved = this.unpausedSources().find((one) => one.offset < endOffsetOf(one) && !recordsBySource.has(one));
+    const starved = this.unpausedSources().find((one) => one.offset < readableEndOf(one) && !recordsBySource.has(one));
     const served = rotated(byLane, this.cursor.firstPartitionIndex).find((source) => recordsBySource.has(source));
     const firstPartitionIndex = starved ? byLane.indexOf(starved) : served ? byLane.indexOf(served) + 1 : 0;
     const partitions = Array.from(recordsBySource, ([{ topic, partition }, records]) => ({
@@ -230,7 +237,8 @@ export class Poll {
       partition,
       records,
     }));
-    const cursor = { ...this.cursor, serial, firstPartitionIndex, assignment: this.assignment };
+    const lineage = lineageAfter(this.group, this.cursor);
+    const cursor = { ...this.cursor, serial, firstPartitionIndex, assignment: this.assignment, lineage };
     return { partitions, cursor, assignment, pending };
   }
 }

@@ -2,7 +2,7 @@ import { mapLimited } from "../base/async.ts";
 import { BucketlogError } from "../base/errors.ts";
 import { STORED } from "../base/stored-names.ts";
 import { quote } from "../base/text.ts";
-import type { OffsetRange } from "../fetch/fetcher.ts";
+import type { OffsetRange } from "../fetch/offset-range.ts";
 import { PARALLEL_LANES } from "../lane/lanes.ts";
 import type { Topic } from "../topics/topic.ts";
 import { readersOf } from "./classic/consumer-protocol.ts";
@@ -66,9 +66,9 @@ export async function registerTopic(
 
 /** Each range up to its first record at or after the time. */
 function endingAt(timestamp: number, { services }: Group, topic: Topic, ranges: OffsetRange[]): Promise<OffsetRange[]> {
-  return mapLimited([...ranges.entries()], PARALLEL_LANES, async ([partition, { earliest, latest }]) => {
+  return mapLimited([...ranges.entries()], PARALLEL_LANES, async ([partition, range]) => {
     const { found } = await services.fetcher.offsets(topic.name, partition, timestamp);
-    return { earliest, latest: Math.min(latest, found?.offset ?? latest) };
+    return { ...range, stable: Math.min(range.stable, found?.offset ?? Infinity) };
   });
 }
 
@@ -89,6 +89,7 @@ export function topicKeepsChanging(name: string): BucketlogError {
 function startsOf(known: GroupTopic | undefined, partitions: OffsetRange[], reset: OffsetReset): Starts {
   return partitions.flatMap((range, partition): Starts => {
     if (known && partition >= known.slots.length) return [[partition, range.earliest]];
-    return reset === "error" || positionOf(known?.slots[partition]) !== undefined ? [] : [[partition, range[reset]]];
+    if (reset === "error" || positionOf(known?.slots[partition]) !== undefined) return [];
+    return [[partition, reset === "latest" ? range.stable : range.earliest]];
   });
 }

@@ -1,6 +1,7 @@
 // A group's state. A checkpoint stores these shapes: docs/format.md describes them.
 import type { DispatchState } from "../journal/claims.ts";
 import type { Arrival } from "../journal/late-requests.ts";
+import type { ParticipantState, TransactionRef } from "../journal/participant.ts";
 import { type ClassicState, emptyClassic } from "./classic/commands.ts";
 
 export interface Member {
@@ -15,6 +16,8 @@ export interface Member {
   joinedAtMs: number;
   /** The request that created the member or last changed its subscription, if that was written at level 2. */
   setBy?: Arrival;
+  /** The id of the last of its cursors that a transaction has committed. */
+  committedCursor?: number;
 }
 
 export interface Committed {
@@ -72,8 +75,23 @@ export interface GroupTopic {
   slots: GroupPartition[];
 }
 
-export interface GroupState {
-  closed: boolean;
+export interface PendingOffset extends TopicPartition {
+  topicId: string;
+  offset: number;
+  metadata?: string;
+  /** The slot's position when this was written. */
+  before?: number;
+  /** For an HTTP member: its ownership of the slot, and the commit's place among that member's others. */
+  order?: { epoch: number; serial: number; rewind: number };
+}
+
+export interface OpenInGroup extends TransactionRef {
+  offsets: PendingOffset[];
+  /** For an HTTP member. */
+  cursor?: [memberId: string, id: number];
+}
+
+export interface GroupState extends ParticipantState<OpenInGroup> {
   /** Rises with every change to members, topics or ownership. */
   epoch: number;
   /** By id, in the order that they joined. */
@@ -140,6 +158,11 @@ export function isInUse(state: GroupState, name: string): boolean {
 
 export function keyOf({ topic, partition }: TopicPartition): string {
   return `${topic}/${partition}`;
+}
+
+/** The keys of the partitions for which an open transaction has an offset. */
+export function pendingKeysOf({ transactions }: GroupState): Set<string> {
+  return new Set(transactions?.open.flatMap(({ offsets }) => offsets.map(keyOf)));
 }
 
 interface GroupSnapshot extends Omit<GroupState, "members" | "topics"> {

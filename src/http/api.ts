@@ -38,6 +38,8 @@ interface RouteSpec<Params extends z.ZodObject, Query extends z.ZodObject, Body 
   body?: Body;
   /** For a body of records: the schema of one record, which is also one line of JSON Lines. */
   record?: z.ZodType;
+  /** For any other body that has records in it. */
+  carriesRecords?: true;
   responses: Record<number, { description: string; schema?: z.ZodType; type?: string }>;
 }
 
@@ -116,7 +118,12 @@ export class Api {
         // Authenticate again: a body can take a minute to arrive, and a revocation must take effect sooner.
         grants = checked(await this.authentication.authenticate(context));
 
-        const parsed = parseBody(bytes, context.req.header("content-type"), spec.record !== undefined);
+        const parsed = parseBody(
+          bytes,
+          context.req.header("content-type"),
+          spec.record !== undefined,
+          spec.carriesRecords,
+        );
         lines = parsed.lines;
         const body = validate(spec.body, parsed.value, "body");
         return await handle({ ...input, body, bodyBytes: bytes.length, grants });

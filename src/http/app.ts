@@ -13,6 +13,7 @@ import { searchRoute } from "./routes/search.ts";
 import { subscriptionRoutes } from "./routes/subscriptions.ts";
 import { tailRoute } from "./routes/tail.ts";
 import { topicRoutes } from "./routes/topics.ts";
+import { transactionRoutes } from "./routes/transactions.ts";
 
 /** The whole HTTP API, and the console. */
 export function createApp(bucketlog: Bucketlog, options: AppOptions = {}): OpenAPIHono {
@@ -24,6 +25,7 @@ export function createApp(bucketlog: Bucketlog, options: AppOptions = {}): OpenA
   groupRoutes(api);
   queueRoutes(api);
   subscriptionRoutes(api, options.checkTarget);
+  transactionRoutes(api);
   clusterRoutes(api);
   keyRoutes(api);
   roleRoutes(api);

@@ -13,6 +13,7 @@ const STATUS_BY_CODE: Record<ErrorCode, number> = {
   group_not_found: 404,
   queue_not_found: 404,
   subscription_not_found: 404,
+  transaction_not_found: 404,
   key_not_found: 404,
   method_not_allowed: 405,
   group_active: 409,

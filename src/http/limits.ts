@@ -18,6 +18,7 @@ export const DEFAULT_POLL_RECORDS = 500;
 export const MAX_GROUPS_PER_PAGE = 100;
 export const MAX_QUEUES_PER_PAGE = 100;
 export const MAX_SUBSCRIPTIONS_PER_PAGE = 100;
+export const MAX_TRANSACTIONS_LISTED = 1000;
 export const DEFAULT_MESSAGES = 10;
 /** The most messages in one receive, and the most receipts in one request. */
 export const MAX_MESSAGES = 1000;

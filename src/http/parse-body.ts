@@ -17,13 +17,18 @@ export interface ParsedBody {
 
 /**
  * Any content type but JSON Lines is read as JSON, so that a plain `curl -d` works. A body that carries records keeps
- * their keys and values as `RawJson`, and may be JSON Lines of records in place of `{"records":[...]}`.
+ * their keys and values as `RawJson`. With `mayBeLines`, it may be JSON Lines of records in place of `{"records":[...]}`.
  */
-export function parseBody(bytes: Buffer, contentType: string | undefined, carriesRecords: boolean): ParsedBody {
+export function parseBody(
+  bytes: Buffer,
+  contentType: string | undefined,
+  mayBeLines: boolean,
+  carriesRecords = mayBeLines,
+): ParsedBody {
   checkIsText(bytes);
   const start = bytes.subarray(0, UTF8_BOM.length).equals(UTF8_BOM) ? UTF8_BOM.length : 0;
   const scanner = new JsonScanner(bytes, (name) => carriesRecords && (name === "value" || name === "key"));
-  const asLines = carriesRecords && JSON_LINES_TYPES.test(contentType ?? "");
+  const asLines = mayBeLines && JSON_LINES_TYPES.test(contentType ?? "");
   try {
     return asLines ? parseLines(scanner, bytes, start) : { value: scanner.parse(start) };
   } catch (error) {
@@ -31,7 +36,7 @@ export function parseBody(bytes: Buffer, contentType: string | undefined, carrie
     const where = `at ${describePosition(bytes, error.position)}, ${error.message}.`;
     if (error.kind === "over_limit")
       throw new BucketlogError("too_large", `body: ${where}`, { fields: { field: "body" } });
-    const looksLikeLines = carriesRecords && !asLines && error.kind === "trailing_text";
+    const looksLikeLines = mayBeLines && !asLines && error.kind === "trailing_text";
     const hint = looksLikeLines
       ? ` For JSON Lines, send Content-Type: ${JSON_LINES_TYPE}, and with curl use --data-binary.`
       : "";

@@ -72,7 +72,11 @@ export const topicDescription = topicSummary
       z.object({
         partition: z.int(),
         earliest: z.int(),
-        latest: z.int(),
+        latest: z.int().describe("The offset that the next record will get, or else the first of an open transaction."),
+        endOffset: z
+          .int()
+          .optional()
+          .describe("While a transaction is open, the offset that the next record will get."),
         leader: z.string().nullable().describe("The id of the live server that leads it."),
         leaderEpoch: z.int(),
         sizeBytes: z.int().optional().describe("As stored, with sizes=true."),
@@ -113,7 +117,7 @@ export const groupDescription = groupSummary
         committedAt: z.int().nullable(),
         earliest: z.int(),
         latest: z.int(),
-        lag: z.int().nullable().describe("The offsets between where a new owner would begin and the end."),
+        lag: z.int().nullable().describe("The offsets between where a new owner would begin and the last record."),
         owner: z.string().nullable().describe("A member's id."),
       }),
     ),
@@ -125,6 +129,28 @@ export const offsetCommit = topicPartition.extend({
   offset: z.int().min(0).describe("Of the next record to read."),
   metadata: z.string().optional(),
 });
+
+export const writeResult = z.object({
+  results: z.array(placement).describe("In the order sent."),
+  endOffsets: z
+    .array(z.object({ partition: z.int(), endOffset: z.int() }))
+    .describe("Each partition's next expectedOffset. It is past the transaction's marker."),
+});
+
+export const transactionDescription = z
+  .object({
+    transactionalId: z.string().describe("A Kafka producer's, or one of those that requests over HTTP share."),
+    serial: z.int().describe("It rises with each transaction of that id."),
+    protocol: z.enum(["http", "kafka"]),
+    state: z.enum(["open", "committing", "aborting"]),
+    producerId: z.int(),
+    producerEpoch: z.int(),
+    startedAt: z.int(),
+    deadline: z.int().describe("After this it is aborted."),
+    topics: z.array(z.object({ name: z.string(), partitions: z.array(z.int()) })),
+    groups: z.array(z.string()),
+  })
+  .openapi("Transaction");
 
 export const queueDescription = z
   .object({

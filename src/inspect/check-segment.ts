@@ -7,9 +7,10 @@ import { MissingData } from "../journal/missing-data.ts";
 import { blockOf, type FlushBlock, indexIn } from "../lane/flush-objects.ts";
 import type { Batch } from "../records/batch.ts";
 import { decodeBatch } from "../records/decode-batch.ts";
+import { type AbortedRange, isAbortMarker } from "../records/markers.ts";
 import { MalformedBatch } from "../records/record.ts";
 import { type ByteSource, placeAdopted, readAdopted } from "../segments/read-blocks.ts";
-import { IndexBuilder } from "../segments/segment-index.ts";
+import { abortSummaryOf, IndexBuilder } from "../segments/segment-index.ts";
 import type { SegmentScanner } from "../segments/segment-scanner.ts";
 import { describeObject, type Segment } from "../segments/segment.ts";
 import type { Context } from "../storage/context.ts";
@@ -17,6 +18,7 @@ import type { Context } from "../storage/context.ts";
 /** Follows one partition's records in order, and throws at the first that is out of place. */
 export class OffsetCheck {
   records = 0;
+  private readonly abortMarkers: [producerId: number, offset: number][] = [];
 
   constructor(
     private readonly what: string,
@@ -29,6 +31,7 @@ export class OffsetCheck {
   async add(batch: Batch): Promise<void> {
     try {
       if (!batch.isIntact) throw new MalformedBatch("a batch's checksum does not match");
+      if (batch.isControl) this.addMarker(batch);
       for (const { offset, timestamp } of await decodeBatch(batch)) {
         this.expectAt(offset);
         if (offset >= batch.endOffset || timestamp > batch.maxTimestamp) {
@@ -45,6 +48,19 @@ export class OffsetCheck {
   expectAt(offset: number): void {
     if (offset < this.nextOffset) throw this.fault(`offset ${offset} is out of order`);
     if (offset > this.nextOffset && offset > this.gapsBelow) throw this.fault(`offsets up to ${offset} are missing`);
+  }
+
+  /** Readers drop records by these ranges alone, so each abort marker must have one, and nothing else may. */
+  expectAborted(ranges: readonly AbortedRange[]): void {
+    const listed = ranges.map(([producerId, , markerOffset]) => [producerId, markerOffset]);
+    if (isDeepStrictEqual(listed, this.abortMarkers) && ranges.every(([, first, marker]) => first < marker)) return;
+    throw this.fault("its list of aborted transactions does not match its markers");
+  }
+
+  private addMarker(batch: Batch): void {
+    this.expectAt(batch.baseOffset);
+    this.nextOffset = batch.baseOffset + 1;
+    if (isAbortMarker(batch)) this.abortMarkers.push([batch.producerId, batch.baseOffset]);
   }
 
   private fault(problem: string): Error {
@@ -71,14 +87,19 @@ export async function checkSegment(
     }
   }
   offsets.expectAt(segment.endOffset);
+  offsets.expectAborted(index.aborted);
 
+  const { abortCount, abortedFrom } = abortSummaryOf(index.aborted);
   const stored = [
     upTo(index.blockCount).map((number) => index.block(number)),
     index.times,
     segment.batchCount,
     segment.maxTimestamp,
+    segment.abortCount,
+    segment.abortedFrom,
   ];
-  if (!isDeepStrictEqual([rebuilt.blocks, rebuilt.times, rebuilt.batchCount, rebuilt.maxTimestamp], stored)) {
+  const found = [rebuilt.blocks, rebuilt.times, rebuilt.batchCount, rebuilt.maxTimestamp, abortCount, abortedFrom];
+  if (!isDeepStrictEqual(found, stored)) {
     throw damaged(
       what,
       `the indexes of partition ${segment.partition} at offset ${segment.baseOffset} do not match its batches`,

@@ -6,6 +6,7 @@ import { quote } from "../base/text.ts";
 import { laneIdsOf, type Lanes } from "../lane/lanes.ts";
 import { ATTRIBUTE, type Batch } from "../records/batch.ts";
 import { CODEC_NAMES } from "../records/codec.ts";
+import { isAbortMarker } from "../records/markers.ts";
 import { type LogRecord, MAX_TIMESTAMP } from "../records/record.ts";
 import { mayList, numbersOf, segmentsFrom } from "../segments/manifest-pages.ts";
 import { withManifest } from "../segments/manifest.ts";
@@ -77,7 +78,7 @@ export async function* dumpSegment(
     const start = position;
     const lines: string[] = [];
     for (const batch of batches) {
-      lines.push(showBatch(batch, position));
+      lines.push(showBatch(batch, position) + showTransaction(batch));
       position += batch.bytes.length;
       if (!withRecords) continue;
       for (const record of await decodeStored(batch, laneIdIn(object) ?? "", partition)) lines.push(showRecord(record));
@@ -94,7 +95,12 @@ function showIndexes(index: SegmentIndex): string[] {
   const timeLines = index.times.map(
     ({ timestamp, block }) => `    ${showTime(timestamp)}  offset ${index.block(block).baseOffset}`,
   );
-  return ["  Offset index", ...blockLines, "  Time index", ...timeLines];
+  const abortLines = index.aborted.map(
+    ([producerId, firstOffset, markerOffset]) =>
+      `    producer ${producerId}  offsets ${firstOffset} to ${markerOffset}`,
+  );
+  const aborts = abortLines.length > 0 ? ["  Aborted transactions", ...abortLines] : [];
+  return ["  Offset index", ...blockLines, "  Time index", ...timeLines, ...aborts];
 }
 
 function showChecksum(checksum: number): string {
@@ -107,6 +113,12 @@ function showBatch(batch: Batch, position: number): string {
     `    offsets ${batch.baseOffset} to ${batch.endOffset - 1}  records ${batch.recordCount}  position ${position}  ` +
     `bytes ${batch.bytes.length}  ${codec}  epoch ${batch.leaderEpoch}  latest ${showTime(batch.maxTimestamp)}`
   );
+}
+
+function showTransaction(batch: Batch): string {
+  if (!batch.isTransactional) return "";
+  const what = batch.isControl ? `${isAbortMarker(batch) ? "abort" : "commit"} marker` : "transaction";
+  return `  ${what} of producer ${batch.producerId}`;
 }
 
 function showRecord({ offset, timestamp, key, value, headers }: LogRecord): string {

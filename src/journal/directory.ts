@@ -90,13 +90,20 @@ export class Directory<Named extends Opened> implements JournalKind<MaintenanceR
     this.tuning = { ...tuning, minPollMs: minPollMs * POLL_SLOWNESS.min, maxPollMs: maxPollMs * POLL_SLOWNESS.max };
   }
 
-  /** Catches up the named group or queue and runs `work`. If it has been deleted, tries again with its successor. */
-  async using<Result>(name: string, work: (named: Named) => Promise<Result>, { create = false } = {}): Promise<Result> {
+  /**
+   * Catches up the named group or queue and runs `work`. If it has been deleted, tries again with its successor.
+   * `mayBeStale` is for work that only appends, and so needs no read that an append would not make.
+   */
+  async using<Result>(
+    name: string,
+    work: (named: Named) => Promise<Result>,
+    { create = false, mayBeStale = false } = {},
+  ): Promise<Result> {
     this.kind.checkName(name);
     for (let restarts = 0; restarts < MAX_RESTARTS; restarts++) {
       const named = this.cached.get(name) ?? this.open(await this.readEntry(name, create));
       try {
-        await named.journal.catchUp();
+        await (mayBeStale ? named.journal.catchUpIfStale() : named.journal.catchUp());
         if (named.journal.state.closed) throw new JournalClosed();
         await this.kind.beforeUse?.(named);
         return await work(named);
@@ -107,6 +114,14 @@ export class Directory<Named extends Opened> implements JournalKind<MaintenanceR
       await this.freeName(named.entry);
     }
     throw overloaded(`The ${this.kind.name} ${quote(name)} keeps being deleted and created. Try again.`);
+  }
+
+  /** The one with this id, which has not caught up. Undefined if it has been deleted. */
+  async find(name: string, id: string): Promise<Named | undefined> {
+    const cached = this.cached.get(name);
+    if (cached?.entry.id === id) return cached;
+    const entry = (await this.entries.get(encodeURIComponent(name)))?.value;
+    return entry?.id === id ? this.open(entry) : undefined;
   }
 
   page<Summary>(listing: Listing<Summary>): ReturnType<typeof listPage<Summary>> {

@@ -10,7 +10,7 @@ import { maybeString } from "./codec/types.ts";
 const BY_KEY = new Map(APIS.map((api) => [api.key, api]));
 const NO_GRANTS = new Grants([]);
 /** These APIs' responses grow with what they list, so they reserve memory before they begin. */
-const LISTINGS = /^(?:Metadata|ListGroups|OffsetFetch|Describe)/;
+const LISTINGS = /^(?:Metadata|ListGroups|ListTransactions|OffsetFetch|Describe)/;
 
 export type Caller = Omit<Call, "version" | "clientId" | "grants" | "apis">;
 

@@ -1,7 +1,9 @@
 import { BucketlogError, type ErrorCode, withoutMessage } from "../base/errors.ts";
 import type { Bucketlog } from "../bucketlog.ts";
+import { TransactionRefused } from "../journal/participant.ts";
 import { LaneClosed } from "../lane/lanes.ts";
 import { MalformedBatch } from "../records/record.ts";
+import { ProducerRefusal, type ProducerRefusalReason } from "../transactions/kafka-producers.ts";
 
 /** Kafka's error codes, by Kafka's names. */
 export const ERROR = {
@@ -38,8 +40,12 @@ export const ERROR = {
   INVALID_REQUEST: 42,
   OUT_OF_ORDER_SEQUENCE_NUMBER: 45,
   INVALID_PRODUCER_EPOCH: 47,
+  INVALID_TXN_STATE: 48,
+  INVALID_PRODUCER_ID_MAPPING: 49,
+  INVALID_TRANSACTION_TIMEOUT: 50,
   TRANSACTIONAL_ID_AUTHORIZATION_FAILED: 53,
   SECURITY_DISABLED: 54,
+  OPERATION_NOT_ATTEMPTED: 55,
   KAFKA_STORAGE_ERROR: 56,
   SASL_AUTHENTICATION_FAILED: 58,
   UNKNOWN_PRODUCER_ID: 59,
@@ -51,7 +57,10 @@ export const ERROR = {
   FENCED_INSTANCE_ID: 82,
   GROUP_SUBSCRIBED_TO_TOPIC: 86,
   INVALID_RECORD: 87,
+  UNSTABLE_OFFSET_COMMIT: 88,
+  PRODUCER_FENCED: 90,
   UNKNOWN_TOPIC_ID: 100,
+  TRANSACTIONAL_ID_NOT_FOUND: 105,
 } as const;
 
 export type ErrorName = keyof typeof ERROR;
@@ -66,7 +75,14 @@ export class KafkaError extends Error {
   }
 }
 
-export type Translations = Partial<Record<ErrorCode, ErrorName>>;
+export type Translations = Partial<Record<ErrorCode | ProducerRefusalReason, ErrorName>>;
+
+const BY_REFUSAL: Record<ProducerRefusalReason, ErrorName> = {
+  fenced: "INVALID_PRODUCER_EPOCH",
+  unknown_producer: "INVALID_PRODUCER_ID_MAPPING",
+  invalid_state: "INVALID_TXN_STATE",
+  invalid_timeout: "INVALID_TRANSACTION_TIMEOUT",
+};
 
 const BY_CODE: Translations = {
   invalid_request: "INVALID_REQUEST",
@@ -114,6 +130,11 @@ export function failureOf(error: unknown, { bucketlog }: Call, translations: Tra
   const { observer } = bucketlog.context;
   if (error instanceof KafkaError) return as(error.errorName, error.message);
   if (error instanceof LaneClosed) return as("UNKNOWN_TOPIC_OR_PARTITION", "The topic has been deleted.");
+  if (error instanceof ProducerRefusal)
+    return as(translations[error.reason] ?? BY_REFUSAL[error.reason], error.message);
+  // As in Kafka, where the marker that ends a transaction also fences its epoch.
+  if (error instanceof TransactionRefused && error.reason === "transaction_ended")
+    return as("INVALID_PRODUCER_EPOCH", error.message);
   if (error instanceof MalformedBatch) return as("INVALID_RECORD", `The records are not valid: ${error.message}.`);
   if (!(error instanceof BucketlogError)) {
     observer.warn(`Unexpected error: ${withoutMessage(error)}`);
@@ -128,6 +149,7 @@ export function failureOf(error: unknown, { bucketlog }: Call, translations: Tra
 function nameByFields(code: ErrorCode, { resource, field }: Record<string, unknown>): ErrorName | undefined {
   if (code === "forbidden") {
     if (resource === "topic") return "TOPIC_AUTHORIZATION_FAILED";
+    if (resource === "transaction") return "TRANSACTIONAL_ID_AUTHORIZATION_FAILED";
     return resource === "group" ? "GROUP_AUTHORIZATION_FAILED" : "CLUSTER_AUTHORIZATION_FAILED";
   }
   if (code !== "invalid_request" || typeof field !== "string") return undefined;

@@ -1,8 +1,13 @@
 import { mapLimited } from "../base/async.ts";
+import { hasCode } from "../base/errors.ts";
+import { int16, int32, list, string } from "./codec/types.ts";
 import type { Call } from "./define-api.ts";
-import { attempt, type Failure, type Translations } from "./errors.ts";
+import { attempt, type Failure, KafkaError, type Translations } from "./errors.ts";
 
 const PARALLEL_ITEMS = 32;
+
+/** A response that has only an error code for each partition. */
+export const partitionErrors = list({ name: string, partitions: list({ partition: int32, errorCode: int16 }) });
 
 /** Handles each item of a request separately, so each has its own error. `echo` returns the fields that name it. */
 export function eachItem<Item, Echo extends object, Result extends object>(
@@ -38,4 +43,11 @@ export async function eachPartition<Item extends { partition: number }, Result e
     name,
     partitions: results.slice(taken, (taken += partitions.length)),
   }));
+}
+
+/** Kafka reports an invalid topic name here as an unknown topic. */
+export function badNameAsUnknown(error: unknown): never {
+  throw hasCode(error, "invalid_request") && error.fields.field === "name"
+    ? new KafkaError("UNKNOWN_TOPIC_OR_PARTITION")
+    : error;
 }

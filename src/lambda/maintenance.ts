@@ -98,10 +98,14 @@ async function publishRun(bucketlog: Bucketlog, { failures, ...report }: RunRepo
     MaxGroupLag: Math.max(0, ...(found?.groups.map(({ lag }) => lag) ?? [])),
     MaxQueueReady: Math.max(0, ...(found?.queues.map(({ counts }) => counts.ready) ?? [])),
     MaxTimeStuck: (stuck[0]?.stuckMs ?? 0) / SECOND_MS,
+    // CloudWatch charges for a metric only in the hours that it is sent.
+    ...(found && found.oldestTransactionMs > 0 && { OldestTransactionAge: found.oldestTransactionMs / SECOND_MS }),
     UnsealedBytes: report.unsealedBytes,
   };
   if (found?.isComplete === false)
-    onFailure(`some groups or queues are damaged or beyond the first ${MAX_IN_LAG_REPORT}, and are not counted.`);
+    onFailure(
+      `some groups, queues or transactional ids are damaged or beyond the first ${MAX_IN_LAG_REPORT}, and are not counted.`,
+    );
   else if (triggered?.isComplete === false)
     onFailure("some subscriptions are damaged, or too many are busy to count all.");
   const behind = found?.groups.filter(({ lag }) => lag > 0).sort((left, right) => right.lag - left.lag) ?? [];

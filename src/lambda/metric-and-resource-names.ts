@@ -19,6 +19,7 @@ export const METRIC_UNITS = {
   MaxGroupLag: "Count",
   MaxQueueReady: "Count",
   MaxTimeStuck: "Seconds",
+  OldestTransactionAge: "Seconds",
   UnsealedBytes: "Bytes",
 } as const;
 export type MetricName = keyof typeof METRIC_UNITS;

@@ -23,4 +23,6 @@
 // - A request carries its arrival time. It is refused if it arrived no later than a request that has been forgotten, or
 //   more than a minute before the forgetting. The second rule stops a retry that arrived in time, froze, and woke after
 //   its first attempt was forgotten.
+// - A write in a transaction is refused once the lane has that transaction's end (journal/participant.ts). The `end`
+//   adds a marker to each partition that was written to (apply-transactions.ts).
 export {};

@@ -1,6 +1,8 @@
 import { required } from "../base/errors.ts";
 import { sum } from "../base/sizes.ts";
 import type { Origin } from "../journal/machine.ts";
+import { refusalToWrite } from "../journal/participant.ts";
+import { noteWritten } from "./apply-transactions.ts";
 import type {
   AppendCommand,
   LaneOutcome,
@@ -98,8 +100,10 @@ function applyRequest(
     const { endOffset } = partitionOf(state, partition);
     const settled =
       producer && admitSequence(state, producer, { partition, recordCount, endOffset, arrivalMs }, bounds.producers);
-    if (settled === undefined) addRun(state, run, slice, required(positions[index], "a run's position"));
-    return [partition, settled ?? endOffset];
+    if (settled !== undefined) return [partition, settled];
+    addRun(state, run, slice, required(positions[index], "a run's position"));
+    noteWritten(state, partition, endOffset, request.transaction);
+    return [partition, endOffset];
   });
   if (!key) return { runs };
   const firstArrivalMs = repeated?.[2] ?? arrivalMs;
@@ -112,7 +116,9 @@ function applyRequest(
   return { runs, ...first, ...(key.reserves && { isReserved: true }), ...(first && { completes: true }) };
 }
 
-function refusalOf(state: LaneState, { runs, expectedOffset }: RequestHeader): Refusal | undefined {
+function refusalOf(state: LaneState, { runs, expectedOffset, transaction }: RequestHeader): Refusal | undefined {
+  const reason = transaction && refusalToWrite(state, transaction);
+  if (reason) return { reason };
   for (const [partition] of runs) {
     if (partition >= state.partitionCount) return { reason: "no_partition" };
     const { endOffset } = partitionOf(state, partition);

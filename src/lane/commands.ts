@@ -1,8 +1,9 @@
 // A lane's commands and their outcomes. These shapes are stored: docs/format.md describes them.
 
 import { STORED } from "../base/stored-names.ts";
+import type { EndCommand, TransactionClaim, TransactionRefusal } from "../journal/participant.ts";
 
-/** `flags` holds a batch's transactional and control attribute bits, and is 0 until there are transactions. */
+/** `flags` is always 0. */
 export type ProducerHeader = [id: number, epoch: number, firstSequence: number, flags: number];
 
 /** A batch run: one request's batches for one partition, which are contiguous and stored together or not at all. */
@@ -31,6 +32,8 @@ export interface RequestHeader {
   key?: KeyClaim;
   /** For a request of one batch run. */
   expectedOffset?: number;
+  /** Level 6. */
+  transaction?: TransactionClaim;
 }
 
 export interface IntakePlace {
@@ -77,6 +80,8 @@ export interface IdleHint {
 
 export type LaneCommand =
   | AppendCommand
+  /** Level 6. Adds a marker to each partition that the transaction wrote to. */
+  | EndCommand
   /** Tells the lane its topic's partition count, which only rises. */
   | { kind: "open"; partitionCount: number; producersThrough?: number }
   /** The topic is deleted. Nothing after this has any effect. */
@@ -107,6 +112,7 @@ export type Refusal =
   | { reason: "key_reused" }
   | { reason: "expired" }
   | { reason: "memory_full" }
+  | { reason: TransactionRefusal }
   | { reason: "out_of_sequence"; expectedSequence: number }
   | { reason: "fenced"; epoch: number };
 

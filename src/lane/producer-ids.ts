@@ -12,6 +12,11 @@ export async function newProducerId(metadata: MetadataStore): Promise<number> {
   return idFor(await metadata.increment(COUNTER));
 }
 
+/** The first of `CHECK_SPAN` ids in a row, which are above all those of `newProducerId` and are never given to a client. */
+export async function newProducerIdRange(metadata: MetadataStore): Promise<number> {
+  return 2 ** 52 + (await metadata.increment(COUNTER)) * CHECK_SPAN;
+}
+
 export function looksIssued(id: number): boolean {
   return id === idFor(Math.floor(id / CHECK_SPAN));
 }

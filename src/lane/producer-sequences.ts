@@ -39,3 +39,28 @@ export function admitSequence(
   remember(state.producers, name, [id, epoch, [...recent, added].slice(-REMEMBERED_BATCHES)], run.arrivalMs);
   return undefined;
 }
+
+export interface ActiveProducer {
+  id: number;
+  epoch: number;
+  lastSequence?: number;
+  lastArrivalMs?: number;
+  /** The first offset of its open transaction. */
+  openFromOffset?: number;
+}
+
+/** The producers that the lane remembers in this partition, and those that have a transaction open there. */
+export function producersOf({ producers, transactions }: LaneState, partition: number): ActiveProducer[] {
+  const byId = new Map<number, ActiveProducer>();
+  for (const [name, { value, latestArrivalMs }] of producers.entries) {
+    const [id, epoch, recent] = value;
+    const [sequence = 0, count = 0] = recent.at(-1) ?? [];
+    if (name === `${id}:${partition}`)
+      byId.set(id, { id, epoch, lastSequence: (sequence + count - 1) % SEQUENCE_SPAN, lastArrivalMs: latestArrivalMs });
+  }
+  for (const { producerId: id, epoch, partitions } of transactions?.open ?? []) {
+    const openFromOffset = partitions.find(([written]) => written === partition)?.[1];
+    if (openFromOffset !== undefined) byId.set(id, { ...byId.get(id), id, epoch, openFromOffset });
+  }
+  return [...byId.values()];
+}

@@ -4,6 +4,7 @@ import { checksum } from "../base/checksum.ts";
 import { damaged } from "../base/errors.ts";
 import { MissingData } from "../journal/missing-data.ts";
 import { type Batch, placeBatches } from "../records/batch.ts";
+import { encodeMarker } from "../records/markers.ts";
 import type { Context } from "../storage/context.ts";
 import { isFlushKey } from "./flush-keys.ts";
 import { readFlush } from "./flush-objects.ts";
@@ -27,6 +28,8 @@ export async function readSlices(
   const lastInline = slices.findLast(({ source }) => "entryId" in source)?.entryNumber ?? 0;
   // One at a time, since each miss reads ahead for those that follow.
   for (const slice of slices) {
+    if ("marker" in slice.source)
+      found.set(slice, new SliceBytes([encodeMarker(slice.source.marker, Math.floor(slice.timeMs)).bytes]));
     if (!("entryId" in slice.source)) continue;
     const payload = await lane.payloadOf(slice.entryNumber, slice.source.entryId, lastInline);
     if (!payload) throw new MissingData(lane.describeEntry(slice.entryNumber));

@@ -1,7 +1,7 @@
 import { required } from "../base/errors.ts";
 import { STORED } from "../base/stored-names.ts";
 import { restoreMemory, type RetryMemorySnapshot, snapshotMemory } from "./retry-memory.ts";
-import type { BatchRun, KeyRecord, LaneState, ProducerRecord, Slice } from "./state.ts";
+import type { BatchRun, KeyRecord, LaneState, ProducerRecord, Slice, TransactionalPartition } from "./state.ts";
 
 type RunSnapshot = [
   sliceIndex: number,
@@ -16,7 +16,13 @@ type RunSnapshot = [
 /** A lane's state as a checkpoint stores it. Batch runs, which can be many, are tuples. */
 interface LaneSnapshot extends Omit<LaneState, "partitions" | "keys" | "producers" | "idleHint"> {
   [STORED.idleHint]: LaneState["idleHint"];
-  partitions: [partition: number, startOffset: number, endOffset: number, runs: RunSnapshot[]][];
+  partitions: [
+    partition: number,
+    startOffset: number,
+    endOffset: number,
+    runs: RunSnapshot[],
+    transactional?: TransactionalPartition,
+  ][];
   keys: RetryMemorySnapshot<KeyRecord>;
   producers: RetryMemorySnapshot<ProducerRecord>;
 }
@@ -31,12 +37,10 @@ export function snapshotLane({ idleHint, ...state }: LaneState): LaneSnapshot {
   return {
     ...state,
     [STORED.idleHint]: idleHint,
-    partitions: Array.from(state.partitions, ([partition, { startOffset, endOffset, runs }]) => [
-      partition,
-      startOffset,
-      endOffset,
-      runs.map(snapshotRun),
-    ]),
+    partitions: Array.from(state.partitions, ([partition, { startOffset, endOffset, runs, transactional }]) => {
+      const common = [partition, startOffset, endOffset] as const;
+      return transactional ? [...common, runs.map(snapshotRun), transactional] : [...common, runs.map(snapshotRun)];
+    }),
     keys: snapshotMemory(state.keys),
     producers: snapshotMemory(state.producers),
   };
@@ -48,9 +52,14 @@ export function restoreLane(stored: unknown): LaneState {
     ...snapshot,
     idleHint,
     partitions: new Map(
-      snapshot.partitions.map(([partition, startOffset, endOffset, runs]) => [
+      snapshot.partitions.map(([partition, startOffset, endOffset, runs, transactional]) => [
         partition,
-        { startOffset, endOffset, runs: runs.map((run) => restoreRun(run, snapshot.slices)) },
+        {
+          startOffset,
+          endOffset,
+          runs: runs.map((run) => restoreRun(run, snapshot.slices)),
+          ...(transactional && { transactional }),
+        },
       ]),
     ),
     keys: restoreMemory(snapshot.keys),

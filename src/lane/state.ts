@@ -1,13 +1,18 @@
 import { groupBy } from "../base/collections.ts";
 import { totalSizeBytes } from "../base/sizes.ts";
+import type { ParticipantState, TransactionRef } from "../journal/participant.ts";
+import type { AbortedRange, Marker } from "../records/markers.ts";
 import type { IdleHint, RunOutcome } from "./commands.ts";
 import { isFlushKey } from "./flush-keys.ts";
 import { emptyMemory, type RetryMemory } from "./retry-memory.ts";
 
-/** Committed bytes that are not yet in a segment: part of an entry's payload, or of an intake or flush object. */
+/**
+ * Committed bytes that are not yet in a segment: part of an entry's payload, or of an intake or flush object. A marker is
+ * a slice too, whose bytes are made when they are read, and shared by all its partitions.
+ */
 export interface Slice {
   entryNumber: number;
-  source: { entryId: string } | { key: string; checksum: number };
+  source: { entryId: string } | { key: string; checksum: number } | { marker: Marker };
   position: number;
   sizeBytes: number;
   timeMs: number;
@@ -36,6 +41,21 @@ export interface PartitionState {
   endOffset: number;
   /** Without gaps, up to `endOffset`. Everything before them is in segments. */
   runs: BatchRun[];
+  /** Absent until a transaction writes to the partition. */
+  transactional?: TransactionalPartition;
+}
+
+export interface TransactionalPartition {
+  /** One past the last record that is committed, or was written outside a transaction. */
+  recordsEnd: number;
+  /** One past the last abort marker, or 0. */
+  abortedEnd: number;
+  /** The aborted transactions whose markers are not yet sealed. The rest are in the segments that hold their markers. */
+  aborted: AbortedRange[];
+}
+
+export interface OpenInLane extends TransactionRef {
+  partitions: [partition: number, firstOffset: number, endOffset: number][];
 }
 
 /** `runs` is null while the key is only reserved. */
@@ -44,10 +64,9 @@ export type KeyRecord = [bodyHash: string, partitionCount: number, firstArrivalM
 export type SequenceRecord = [firstSequence: number, recordCount: number, baseOffset: number];
 export type ProducerRecord = [id: number, epoch: number, recent: SequenceRecord[]];
 
-export interface LaneState {
+export interface LaneState extends ParticipantState<OpenInLane> {
   /** The topic's, not only this lane's. It is 0 until the lane is opened. */
   partitionCount: number;
-  closed: boolean;
   /** Only the partitions that have been written to. */
   partitions: Map<number, PartitionState>;
   /** In the order of their commits. */
@@ -92,6 +111,34 @@ export function emptyLane(): LaneState {
 /** A partition that has never been written to is not kept in the state, so changes to the result may be lost. */
 export function partitionOf(state: LaneState, partition: number): PartitionState {
   return state.partitions.get(partition) ?? { startOffset: 0, endOffset: 0, runs: [] };
+}
+
+/** Every transaction that wrote before this offset has ended. Readers of committed records stop here. */
+export function stableOffsetOf(state: LaneState, partition: number): number {
+  const { startOffset, endOffset, transactional } = partitionOf(state, partition);
+  if (!transactional) return endOffset;
+  return Math.max(startOffset, firstOpenOffsetsOf(state)?.get(partition) ?? endOffset);
+}
+
+/** An end replaces the list of open transactions, and so drops what is kept here. */
+const FIRST_OPEN_OFFSETS = new WeakMap<readonly OpenInLane[], Map<number, number>>();
+
+/** By partition. Whoever adds a partition to an open transaction must add it here too. */
+export function firstOpenOffsetsOf({ transactions }: LaneState): Map<number, number> | undefined {
+  if (!transactions) return undefined;
+  let offsets = FIRST_OPEN_OFFSETS.get(transactions.open);
+  if (offsets) return offsets;
+  FIRST_OPEN_OFFSETS.set(transactions.open, (offsets = new Map<number, number>()));
+  for (const { partitions } of transactions.open)
+    for (const [partition, offset] of partitions)
+      offsets.set(partition, Math.min(offset, offsets.get(partition) ?? offset));
+  return offsets;
+}
+
+/** A reader of committed records that has reached this offset has nothing left to read, though markers may follow. */
+export function recordsEndOf(state: LaneState, partition: number): number {
+  const { startOffset, transactional } = partitionOf(state, partition);
+  return Math.max(startOffset, Math.min(stableOffsetOf(state, partition), transactional?.recordsEnd ?? Infinity));
 }
 
 export function endOf(run: BatchRun): number {

@@ -6,6 +6,7 @@ import { damaged, required } from "../base/errors.ts";
 import { totalSizeBytes } from "../base/sizes.ts";
 import { readFlushBlocks } from "../lane/flush-objects.ts";
 import { type BatchRun, endOf, flushKeyOf, runsBySlice, type Slice } from "../lane/state.ts";
+import type { AbortedRange } from "../records/markers.ts";
 import type { Segment } from "../segments/segment.ts";
 import type { Context } from "../storage/context.ts";
 import type { Settings } from "../topics/settings.ts";
@@ -16,6 +17,7 @@ export interface PartitionRuns {
   partition: number;
   startOffset: number;
   runs: BatchRun[];
+  aborted: readonly AbortedRange[];
 }
 
 /**

@@ -1,9 +1,12 @@
 import { countThatFit } from "../base/collections.ts";
 import { required } from "../base/errors.ts";
 import { sum } from "../base/sizes.ts";
-import { ATTRIBUTE, type Batch } from "../records/batch.ts";
+import { partitionOf, stableOffsetOf } from "../lane/state.ts";
+import type { Batch } from "../records/batch.ts";
 import { RecordCursor, recordWorkNs } from "../records/decode-batch.ts";
+import { AbortedRanges, overlapping } from "../records/markers.ts";
 import type { LogRecord } from "../records/record.ts";
+import { abortedInSegments } from "../segments/manifest-pages.ts";
 import type { Cleaning } from "../segments/manifest.ts";
 import type { SegmentScanner } from "../segments/segment-scanner.ts";
 import type { Segment } from "../segments/segment.ts";
@@ -28,6 +31,9 @@ interface Pass extends NonNullable<Cleaning["pass"]>, Pick<Cleaning, "youngTimes
  * One pass over some of a lane's partitions. It maps the keys of as much of their dirty records as fits, then rewrites
  * their segments without the records that those supersede, a swap at a time. Each swap records how far it got, so
  * another process can go on from there. A partition with more keys than fit takes several passes.
+ *
+ * A pass stops at the stable offset. It removes aborted records and all markers too. It goes in order of offset, so an
+ * abort marker outlasts its records.
  */
 export class Compaction {
   private readonly passes = new Map<number, Pass>();
@@ -78,7 +84,9 @@ export class Compaction {
     for (const segment of taken) {
       const pass = required(this.passes.get(segment.partition), "a pass");
       const keeps = (record: LogRecord): boolean => this.keeps(segment.partition, pass, record);
-      const part = await rewrite.measure(segment, { below: pass.end, keeps });
+      const aborted = await this.abortedIn(swap, segment);
+      const dropsWhole = (batch: Batch): boolean => aborted.of(batch) !== undefined;
+      const part = await rewrite.measure(segment, { below: pass.end, keeps, dropsWhole });
       if (part) measured.set(segment, part);
       pass.doneThrough = segment.endOffset;
     }
@@ -93,6 +101,17 @@ export class Compaction {
     const replaced = new Set([...measured.keys()].map(({ object }) => object));
     await swap.commit({ drafts: await rewrite.drafts(replaced, measured), replaced, cleaning });
     if (replaced.size > 0) context.observer.count("compacted");
+  }
+
+  /** If another swap has come since this one's manifest, some may be missed, and this one will be refused. */
+  private async abortedIn({ context, lane, manifest }: Swap, segment: Segment): Promise<AbortedRanges> {
+    const { partition, baseOffset: from, endOffset: end } = segment;
+    const { transactional } = partitionOf(lane.state, partition);
+    if (!transactional || transactional.abortedEnd <= from) return AbortedRanges.NONE;
+    const unsealed = overlapping(transactional.aborted, from, end);
+    const indexOf = (holder: Segment) => this.scanner.index(holder);
+    const sealed = await abortedInSegments(context, manifest.of(partition), { from, end }, indexOf);
+    return new AbortedRanges([...sealed, ...unsealed]);
   }
 
   /** A record without a key dates from before the topic was compacted, and nothing can supersede it. */
@@ -119,11 +138,14 @@ export class Compaction {
 
   /** A pass that is resumed may end earlier than it was planned to, but never later, since its first part is done. */
   private async mapKeys(swap: Swap, partition: number, isOver: () => boolean): Promise<Pass> {
-    const { manifest, settings, context } = swap;
+    const { manifest, settings, context, lane } = swap;
     const before = cleaningOf(manifest, partition);
     const segments = manifest.of(partition);
     const pass: Pass = {
-      end: Math.max(before.cleanOffset, segments.at(-1)?.endOffset ?? 0),
+      end: Math.max(
+        before.cleanOffset,
+        Math.min(segments.at(-1)?.endOffset ?? 0, stableOffsetOf(lane.state, partition)),
+      ),
       doneThrough: 0,
       dropTombstonesBelow: expiredTombstonesBelow(before, settings, this.nowMs),
       ...before.pass,
@@ -145,6 +167,7 @@ export class Compaction {
   private async mapDirty(swap: Swap, dirty: Segment[], pass: Pass, isOver: () => boolean): Promise<Partial<Pass>> {
     const { cleanOffset } = pass.before;
     for (const segment of dirty) {
+      const aborted = await this.abortedIn(swap, segment);
       for await (const batches of this.scanner.batches(segment, cleanOffset)) {
         for (const batch of batches.filter(
           ({ baseOffset, endOffset }) => endOffset > cleanOffset && baseOffset < pass.end,
@@ -155,6 +178,7 @@ export class Compaction {
           if (this.mappedBytes >= swap.tuning.maxCompactionBytes || (this.mappedBytes > 0 && isOver()))
             return { end, unfinished: true };
           this.mappedBytes += batch.bytes.length;
+          if (batch.isControl || aborted.of(batch)) continue;
 
           const unmapped = await reportingDamage(batch, swap.lane.id, segment.partition, () =>
             this.mapBatch(batch, segment.partition, pass),
@@ -170,7 +194,6 @@ export class Compaction {
 
   /** Returns the offset of the first record for whose key the map had no room, if there was one. */
   private async mapBatch(batch: Batch, partition: number, pass: Pass): Promise<number | undefined> {
-    if (batch.attributes & ATTRIBUTE.control) return undefined;
     const cursor = await RecordCursor.open(batch);
     for (let start = 0, record; (record = cursor.next()); start = cursor.position) {
       await this.scanner.pacer.spend(recordWorkNs(batch, cursor.position - start));

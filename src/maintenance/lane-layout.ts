@@ -11,6 +11,8 @@ const SHARE_OF_RETENTION_BYTES = 1 / 4;
 /** So that retention has whole segments to drop, should it be shortened later. */
 const MAX_MERGED_SPAN_MS = 7 * DAY_MS;
 const MIN_SEGMENT_BYTES = 1024;
+/** So that a footer is always one modest read. */
+const MAX_ABORTS_PER_SEGMENT = 20_000;
 
 /** All that is needed to decide what is due in a lane. Use it before the next `await`: the state changes in place. */
 export interface Layout {
@@ -35,14 +37,17 @@ export function joinExtents(settings: Settings, left: Extent, right: Extent): Ex
     Math.min(settings["segment.bytes"], keptBytes * SHARE_OF_RETENTION_BYTES),
   );
   const maxSpanMs = Math.max(settings["segment.ms"], Math.min(MAX_MERGED_SPAN_MS, keptMs * SHARE_OF_RETENTION_MS));
+  const abortCount = (left.abortCount ?? 0) + (right.abortCount ?? 0);
+  if (abortCount > MAX_ABORTS_PER_SEGMENT) return undefined;
   const joined = {
     logBytes: left.logBytes + right.logBytes,
     firstAppendMs: Math.min(left.firstAppendMs, right.firstAppendMs),
     lastAppendMs: Math.max(left.lastAppendMs, right.lastAppendMs),
+    abortCount: abortCount || undefined,
   };
   return joined.logBytes <= maxBytes && joined.lastAppendMs - joined.firstAppendMs <= maxSpanMs ? joined : undefined;
 }
 
-export function extentOf({ logBytes, firstAppendMs, lastAppendMs }: Extent): Extent {
-  return { logBytes, firstAppendMs, lastAppendMs };
+export function extentOf({ logBytes, firstAppendMs, lastAppendMs, abortCount }: Extent): Extent {
+  return { logBytes, firstAppendMs, lastAppendMs, abortCount };
 }

@@ -77,7 +77,9 @@ export function keyRangesOf({ byObject }: Manifest): Pick<PageSummary, "revision
 /** What a summary says of consecutive segments, taken together. */
 export function spanOf(segments: readonly Segment[]): Omit<Segment, "object"> {
   const { partition, baseOffset } = required(segments[0], "a segment");
+  const abortedFrom = Math.min(...segments.map((segment) => segment.abortedFrom ?? Infinity));
   return {
+    ...(abortedFrom < Infinity && { abortedFrom }),
     partition,
     baseOffset,
     endOffset: required(segments.at(-1), "a segment").endOffset,

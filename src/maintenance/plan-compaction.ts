@@ -1,4 +1,5 @@
 import { sum } from "../base/sizes.ts";
+import { stableOffsetOf } from "../lane/state.ts";
 import type { Cleaning, Manifest } from "../segments/manifest.ts";
 import type { Segment } from "../segments/segment.ts";
 import type { Settings } from "../topics/settings.ts";
@@ -43,10 +44,15 @@ export function nextCompactionMs({ manifest, settings, nowMs }: Layout): number 
   return times.reduce((first, timeMs) => (timeMs > nowMs ? Math.min(first, timeMs) : first), Infinity);
 }
 
-function isDue({ manifest, settings, tuning, nowMs }: Layout, partition: number): boolean {
+function isDue({ state, manifest, settings, tuning, nowMs }: Layout, partition: number): boolean {
   const cleaning = cleaningOf(manifest, partition);
   if (cleaning.pass || expiredTombstonesBelow(cleaning, settings, nowMs) > 0) return true;
-  const dirty = manifest.of(partition).filter(({ endOffset }) => endOffset > cleaning.cleanOffset);
+  const stableOffset = stableOffsetOf(state, partition);
+  const dirty = manifest
+    .of(partition)
+    .filter(
+      ({ baseOffset, endOffset }) => Math.min(endOffset, stableOffset) > Math.max(baseOffset, cleaning.cleanOffset),
+    );
   const [oldest] = dirty;
   if (!oldest || isTooYoung(cleaning.youngTimestamp ?? -Infinity, settings, nowMs)) return false;
   const totalBytes = manifest.logBytesOf(partition);

@@ -3,6 +3,7 @@ import { required } from "../base/errors.ts";
 import { sum } from "../base/sizes.ts";
 import { partitionOf } from "../lane/state.ts";
 import type { Batch } from "../records/batch.ts";
+import { type AbortedRange, overlapping } from "../records/markers.ts";
 import type { LogRecord } from "../records/record.ts";
 import { retainRecords } from "../records/retain-records.ts";
 import type { SegmentScanner } from "../segments/segment-scanner.ts";
@@ -12,10 +13,14 @@ import type { SegmentDraft } from "../segments/write-segments.ts";
 import { extentOf, joinExtents } from "./lane-layout.ts";
 import type { Swap } from "./manifest-swap.ts";
 
-/** Which records stay. `keeps` is called only for offsets under `below`, and must return the same each time. */
+/**
+ * Which records stay. No marker under `below` does, so the filter must also drop every aborted batch there. The functions
+ * are called only for offsets under `below`, and must return the same each time.
+ */
 export interface RecordFilter {
   below: number;
   keeps(record: LogRecord): boolean;
+  dropsWhole?(batch: Batch): boolean;
 }
 
 /** What will be copied of one segment. */
@@ -42,7 +47,7 @@ export class Rewrite {
       part.logBytes += sum(batches, ({ bytes }) => bytes.length);
       part.batchCount += batches.length;
     }
-    return removed > 0 ? part : undefined;
+    return removed > 0 || part.batchCount < segment.batchCount ? part : undefined;
   }
 
   /** Drafts that take the place of every segment in these objects. `measured` has those that a filter changes. */
@@ -53,22 +58,22 @@ export class Rewrite {
     const drafts: SegmentDraft[] = [];
     for (const segments of this.swap.manifest.byPartition.values()) {
       let neighbours: SegmentPart[] = [];
-      const flush = (): void => {
+      const flush = async (): Promise<void> => {
         const joined = groupNeighbours(neighbours, extentOf, (extent, next) =>
           joinExtents(this.swap.settings, extent, next),
         );
-        for (const { summary, elements } of joined) drafts.push(this.draftOf(summary, elements));
+        for (const { summary, elements } of joined) drafts.push(await this.draftOf(summary, elements));
         neighbours = [];
       };
       for (const segment of segments) {
         if (!objects.has(segment.object)) {
-          flush();
+          if (neighbours.length > 0) await flush();
           continue;
         }
         const part = measured.get(segment) ?? (await this.fromStart(segment));
         if (part.batchCount > 0) neighbours.push(part);
       }
-      flush();
+      await flush();
     }
     return drafts;
   }
@@ -82,13 +87,17 @@ export class Rewrite {
     return { ...(part ?? wholeOf(segment)), baseOffset: startOffset };
   }
 
-  private draftOf(extent: Extent, parts: SegmentPart[]): SegmentDraft {
+  private async draftOf(extent: Extent, parts: SegmentPart[]): Promise<SegmentDraft> {
     const { segment, baseOffset } = required(parts[0], "a part");
+    const aborted: AbortedRange[][] = [];
+    for (const { segment: holder, filter } of parts.filter((part) => part.segment.abortCount))
+      aborted.push(overlapping((await this.scanner.index(holder)).aborted, filter?.below ?? 0, Infinity));
     const batchesOf = (part: SegmentPart): AsyncGenerator<Batch[]> => this.batchesOf(part);
     return {
       ...extent,
       partition: segment.partition,
       baseOffset,
+      aborted: aborted.flat(),
       endOffset: required(parts.at(-1), "a part").segment.endOffset,
       batchCount: sum(parts, ({ batchCount }) => batchCount),
       async *batches() {
@@ -109,6 +118,7 @@ export class Rewrite {
   }
 
   private filtered(batch: Batch, { partition }: Segment, filter: RecordFilter): Promise<Batch | undefined> {
+    if (batch.isControl || filter.dropsWhole?.(batch)) return Promise.resolve(undefined);
     const keeps = (record: LogRecord): boolean => record.offset >= filter.below || filter.keeps(record);
     return reportingDamage(batch, this.swap.lane.id, partition, () => retainRecords(batch, keeps, this.scanner.pacer));
   }

@@ -72,9 +72,10 @@ function planFor({ state, settings }: Layout, waiting: readonly Slice[], maxByte
     countThatFit(waiting, maxBytes, ({ sizeBytes }) => sizeBytes),
   );
   const taken = new Set(slices);
-  const partitions = Array.from(state.partitions, ([partition, { startOffset, runs }]) => ({
+  const partitions = Array.from(state.partitions, ([partition, { startOffset, runs, transactional }]) => ({
     partition,
     startOffset,
+    aborted: [...(transactional?.aborted ?? [])],
     runs: runs.filter((run) => taken.has(run.slice) && endOf(run) > startOffset),
   })).sort((left, right) => left.partition - right.partition);
   return { slices, partitions, adopting: planAdoption(slices, partitions, settings) };
@@ -105,13 +106,15 @@ async function draftsOf(swap: Swap, slices: Slice[], partitions: PartitionRuns[]
 
   const pacer = new Pacer(swap.context.runtime);
   const drafts: SegmentDraft[] = [];
-  for (const { partition, startOffset, runs } of partitions) {
+  for (const { partition, startOffset, runs, aborted } of partitions) {
+    const byMarker = new Map(aborted.map((range) => [range[2], range]));
     const segments: { extent: Extent; batches: Batch[] }[] = [];
     for (const run of runs) {
       const { timeMs } = run.slice;
       const sliceBytes = bytes.get(run.slice);
       for (const batch of sliceBytes ? batchesOfRun(run, sliceBytes, startOffset) : []) {
-        const extent = { logBytes: batch.bytes.length, firstAppendMs: timeMs, lastAppendMs: timeMs };
+        const abortCount = Number(byMarker.has(run.baseOffset));
+        const extent = { logBytes: batch.bytes.length, firstAppendMs: timeMs, lastAppendMs: timeMs, abortCount };
         const last = segments.at(-1);
         // A segment cannot reach across one that is adopted.
         const isNext = last?.batches.at(-1)?.endOffset === batch.baseOffset;
@@ -131,6 +134,9 @@ async function draftsOf(swap: Swap, slices: Slice[], partitions: PartitionRuns[]
         partition,
         baseOffset: required(batches[0], "a batch").baseOffset,
         endOffset: required(batches.at(-1), "a batch").endOffset,
+        aborted: extent.abortCount
+          ? batches.map(({ baseOffset }) => byMarker.get(baseOffset)).filter((range) => range !== undefined)
+          : [],
         batchCount: batches.length,
         batches: () => inGroupsUpTo(swap.tuning.windowBytes, batches, (batch) => batch.bytes.length),
       });

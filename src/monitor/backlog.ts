@@ -2,6 +2,7 @@
 import { lazily } from "../base/async.ts";
 import { orIf } from "../base/errors.ts";
 import type { Bucketlog } from "../bucketlog.ts";
+import { lagOf } from "../fetch/offset-range.ts";
 import { describeSubscription, type SubscriptionDescription } from "../subscriptions/describe.ts";
 import { type Subscription, subscriptionNotFound } from "../subscriptions/subscription.ts";
 
@@ -32,15 +33,15 @@ export async function measureGroup(bucketlog: Bucketlog, topicName: string, grou
   // The group is read before the topic's end offsets, so that lag is never negative.
   const described = await groups.describe(group).catch(orIf("group_not_found", undefined));
   const positions = new Map(
-    described?.partitions.flatMap(({ topic, partition, latest, lag }) =>
-      topic === topicName && lag !== null ? [[partition, latest - lag]] : [],
+    described?.partitions.flatMap(({ topic, partition, position }) =>
+      topic === topicName && position !== null ? [[partition, position]] : [],
     ),
   );
   const { topic, partitions } = await fetcher.describe(topicName);
   const behind = partitions
-    .map(({ earliest, latest }, partition) => {
-      const offset = Math.max(earliest, positions.get(partition) ?? 0);
-      return { partition, offset, lag: latest - offset };
+    .map((range, partition) => {
+      const offset = Math.max(range.earliest, positions.get(partition) ?? 0);
+      return { partition, offset, lag: lagOf(range, offset) };
     })
     .filter(({ lag }) => lag > 0);
   return {

@@ -3,6 +3,7 @@ import { orIf, unlessDamaged } from "../base/errors.ts";
 import type { Bucketlog } from "../bucketlog.ts";
 import type { QueueDescription } from "../queues/admin.ts";
 import type { Subscription } from "../subscriptions/subscription.ts";
+import { TransactionAdmin } from "../transactions/admin.ts";
 import { measureSubscription, type SubscriptionBacklog } from "./backlog.ts";
 
 /** Of groups, and again of queues. Only those that have been active lately are read one by one. */
@@ -17,20 +18,26 @@ export type SubscriptionLag = { name: string } & Pick<SubscriptionBacklog, "stat
 export interface LagReport {
   groups: { name: string; lag: number; memberCount: number }[];
   queues: QueueDescription[];
+  /** 0 if none is open. Readers of its partitions can be behind by this long. */
+  oldestTransactionMs: number;
   /** False if there are more than it has looked at, or some could not be read. */
   isComplete: boolean;
 }
 
 /** How far behind the cluster's groups and queues are. It is the same from any process. */
-export async function reportLag({ groups, queues }: Bucketlog): Promise<LagReport> {
-  const [ofGroups, ofQueues] = await Promise.all([
+export async function reportLag({ groups, queues, transactions, context }: Bucketlog): Promise<LagReport> {
+  const [ofGroups, ofQueues, open] = await Promise.all([
     groups.listWithLag(MAX_IN_LAG_REPORT),
     queues.list(MAX_IN_LAG_REPORT),
+    new TransactionAdmin(transactions).listOpen(),
   ]);
+  const hasAllTransactions = open.isComplete && open.damaged.length === 0;
   return {
     groups: ofGroups.groups.map(({ name, lag, memberCount }) => ({ name, lag, memberCount })),
     queues: ofQueues.queues,
-    isComplete: (ofGroups.next ?? ofQueues.next ?? ofGroups.damaged ?? ofQueues.damaged) === undefined,
+    oldestTransactionMs: Math.max(0, context.runtime.nowMs() - (open.transactions[0]?.startedAt ?? Infinity)),
+    isComplete:
+      hasAllTransactions && (ofGroups.next ?? ofQueues.next ?? ofGroups.damaged ?? ofQueues.damaged) === undefined,
   };
 }
 

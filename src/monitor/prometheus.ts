@@ -59,6 +59,9 @@ export class Prometheus {
   private readonly subscriptionStuck = new Gauge(
     this.named("subscription_stuck_seconds", "How long a subscription has been held up.", "subscription"),
   );
+  private readonly oldestTransaction = new Gauge(
+    this.named("oldest_transaction_seconds", "The age of the oldest open transaction, or 0."),
+  );
   private readonly isLagComplete = new Gauge(
     this.named(STORED.lagReportComplete, "1 if every group, queue and subscription is shown."),
   );
@@ -87,6 +90,7 @@ export class Prometheus {
     );
     for (const gauge of [this.lag, this.messages, this.subscriptionLag, this.subscriptionState, this.subscriptionStuck])
       gauge.reset();
+    if (found) this.oldestTransaction.set(found.oldestTransactionMs / SECOND_MS);
     const groups = found?.groups.toSorted((left, right) => right.lag - left.lag) ?? [];
     const queues = found?.queues.toSorted((left, right) => right.counts.ready - left.counts.ready) ?? [];
     const subscriptions = found?.subscriptions ?? [];

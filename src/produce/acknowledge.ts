@@ -1,4 +1,5 @@
 import { BucketlogError, hasCode, messageOf, overloaded, required } from "../base/errors.ts";
+import { TransactionRefused } from "../journal/participant.ts";
 import type { Refusal } from "../lane/commands.ts";
 import { type Lane, LaneClosed, partitionNotOpened } from "../lane/lanes.ts";
 import { type Topic, topicNotFound } from "../topics/topic.ts";
@@ -57,6 +58,10 @@ export function refusalError(refusal: Refusal, lane: Lane, partition: number): E
         `The lane of partition ${partition} is remembering as many recent requests and producers as it can, in order ` +
           "to recognise their retries. Try again shortly. Send fewer, larger requests, or use a topic with more lanes.",
       );
+    case "transaction_ended":
+    case "transaction_forgotten":
+    case "too_many_transactions":
+      return new TransactionRefused(refusal.reason);
     case "key_reused":
       return new BucketlogError(
         "idempotency_key_reused",

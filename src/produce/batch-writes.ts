@@ -1,7 +1,8 @@
 import { deferred, type Deferred } from "../base/async.ts";
 import { BucketlogError, invalid, required } from "../base/errors.ts";
+import type { TransactionClaim } from "../journal/participant.ts";
 import type { RunHeader } from "../lane/commands.ts";
-import { LaneClosed } from "../lane/lanes.ts";
+import { type Lane, LaneClosed } from "../lane/lanes.ts";
 import { looksIssued } from "../lane/producer-ids.ts";
 import { partitionOf } from "../lane/state.ts";
 import { ATTRIBUTE, type Batch } from "../records/batch.ts";
@@ -41,18 +42,29 @@ export class BatchWrites {
     this.arrivalMs = path.context.runtime.nowMs();
   }
 
-  /** Validates a batch whose checksum has been verified. `stored` settles only after `submit` has been called. */
-  add(name: string, partition: number, batch: Batch): Promise<{ stored: Promise<StoredBatch> }> {
+  /**
+   * Validates a batch whose checksum has been verified. `stored` settles only after `submit` has been called. A
+   * transactional batch needs `claimFor`, which throws unless its transaction may write to the partition.
+   */
+  add(
+    name: string,
+    partition: number,
+    batch: Batch,
+    claimFor?: (topic: Topic, partition: number, lane: Lane) => Promise<TransactionClaim>,
+  ): Promise<{ stored: Promise<StoredBatch> }> {
     return this.topics.using(name, partition, async (topic) => {
       const appendTimeMs = await this.check(batch, topic);
       const lane = this.path.lanes.of(topic, partition);
+      if (batch.isTransactional !== (claimFor !== undefined))
+        throw new MalformedBatch("a batch must be transactional if, and only if, its request has a transactional id");
+      const transaction = claimFor && (await claimFor(topic, partition, lane));
       const { producer } = batch;
       const run: RunHeader = [partition, batch.recordCount, 1, batch.bytes.length, batch.maxTimestamp];
       if (producer) run[5] = [producer.id, producer.epoch, producer.sequence, 0];
       const arrivalMs = producer && arrivalFor(this.path, this.arrivalMs, lane.state.producers.forgottenThroughMs);
       const request = {
         lane,
-        header: { runs: [run], arrivalMs },
+        header: { runs: [run], arrivalMs, transaction },
         batches: [batch.bytes],
         bounds: producer && boundsFor(this.path, topic),
         isCompacted: topic.settings["cleanup.policy"].compact,
@@ -100,8 +112,7 @@ export class BatchWrites {
       const detail = `The batch takes ${batch.bytes.length} bytes, and the topic's max.message.bytes is ${settings["max.message.bytes"]}.`;
       throw new BucketlogError("too_large", detail);
     }
-    if (batch.attributes & (ATTRIBUTE.transactional | ATTRIBUTE.control))
-      throw new MalformedBatch("there are no transactions here");
+    if (batch.isControl) throw new MalformedBatch("a producer cannot write a control batch");
     const { producer, baseOffset, recordCount } = batch;
     if (producer && (producer.epoch < 0 || producer.sequence < 0))
       throw new MalformedBatch("a producer's epoch or sequence is negative");

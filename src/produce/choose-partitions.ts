@@ -1,3 +1,4 @@
+import { invalid } from "../base/errors.ts";
 import { recentMap } from "../base/recent-map.ts";
 import type { Runtime } from "../base/runtime.ts";
 import { partitionForKey } from "../records/murmur2.ts";
@@ -14,6 +15,11 @@ export function choosePartitions(request: ProduceRequest, partitionCount: number
     ({ partition, key }) =>
       partition ?? (key ? partitionForKey(key, partitionCount) : (rotation + step * unplaced++) % partitionCount),
   );
+}
+
+export function checkExpectedOffset({ expectedOffset }: ProduceRequest, partitions: readonly number[]): void {
+  if (expectedOffset === undefined || new Set(partitions).size <= 1) return;
+  throw invalid("expectedOffset", "it needs all the records to go to one partition, and these go to several.");
 }
 
 /** Spreads records that have no partition and no key. The sticky partitioner moves on once for each flush. */

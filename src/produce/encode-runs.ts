@@ -1,7 +1,9 @@
 import { groupBy, inGroupsUpTo } from "../base/collections.ts";
 import { required } from "../base/errors.ts";
 import { KIB, totalLength } from "../base/sizes.ts";
+import type { TransactionRef } from "../journal/participant.ts";
 import type { RunHeader } from "../lane/commands.ts";
+import { ATTRIBUTE } from "../records/batch.ts";
 import type { Codec } from "../records/codec.ts";
 import { withSentAt } from "../records/delivery-headers.ts";
 import { encodeBatch, sizeAlone } from "../records/encode-batch.ts";
@@ -21,6 +23,8 @@ export interface Encoding {
   settings: Settings;
   codec: Codec | undefined;
   nowMs: number;
+  /** Such batches have no sequence, since a transaction's write is never sent twice. */
+  transaction?: TransactionRef;
 }
 
 /** Encodes one batch run for each partition that has records. `partitions` holds each record's partition. */
@@ -36,12 +40,16 @@ function encodeRun(
   records: NewRecord[],
   partition: number,
   producer: ProduceRequest["producer"],
-  { settings, codec, nowMs }: Encoding,
+  { settings, codec, nowMs, transaction }: Encoding,
 ): EncodedRun {
   const logAppendTime = settings["message.timestamp.type"] === "LogAppendTime";
   const limitBytes = Math.min(TARGET_BATCH_BYTES, settings["max.message.bytes"]);
   const firstSequence = producer?.sequences.get(partition) ?? 0;
   let sequence = firstSequence;
+  const inTransaction = transaction && {
+    producer: { id: transaction.producerId, epoch: transaction.epoch, sequence: -1 },
+    flags: ATTRIBUTE.transactional,
+  };
 
   const toLogRecord = ({ key, value, headers, timestamp: given }: NewRecord, offset: number): LogRecord => {
     const timestamp = logAppendTime ? nowMs : (given ?? nowMs);
@@ -50,7 +58,7 @@ function encodeRun(
   const batches = inGroupsUpTo(limitBytes, records, sizeAlone).map((group) => {
     const stamp = producer && { id: producer.id, epoch: producer.epoch, sequence: sequence % 2 ** 31 };
     sequence += group.length;
-    return encodeBatch(group.map(toLogRecord), { codec, logAppendTime, producer: stamp });
+    return encodeBatch(group.map(toLogRecord), { codec, logAppendTime, producer: stamp, ...inTransaction });
   });
 
   const bytes = batches.map((batch) => batch.bytes);

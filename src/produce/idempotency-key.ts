@@ -11,8 +11,12 @@ export interface KeyedRequest {
 }
 
 export function hashKeyedRequest(request: ProduceRequest, key: string): KeyedRequest {
+  return { bodyHash: hashBody(request), ...hashKey(key) };
+}
+
+export function hashKey(key: string): Omit<KeyedRequest, "bodyHash"> {
   const digest = createHash("sha256").update(key).digest();
-  return { hash: digest.toString("base64url", 0, 16), bodyHash: hashBody(request), rotation: digest.readUInt32BE(16) };
+  return { hash: digest.toString("base64url", 0, 16), rotation: digest.readUInt32BE(16) };
 }
 
 export function primaryClaim({ hash, bodyHash }: KeyedRequest, partitionCount: number): KeyClaim {
@@ -29,7 +33,7 @@ export function secondaryClaim({ hash, bodyHash }: KeyedRequest, partitionCount:
 }
 
 /** Covers what the request means, not how it was spelled or compressed. */
-function hashBody({ records, partitioner = "sticky", expectedOffset }: ProduceRequest): string {
+export function hashBody({ records, partitioner = "sticky", expectedOffset }: ProduceRequest): string {
   const hash = createHash("sha256").update(`${partitioner} ${expectedOffset ?? ""}\n`);
   for (const { partition, timestamp, key, value, headers } of records) {
     const fields = [key, value, ...headers.flatMap((header) => [header.key, header.value])];

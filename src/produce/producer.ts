@@ -1,17 +1,20 @@
 import { deferred } from "../base/async.ts";
 import { ByteBudget } from "../base/byte-budget.ts";
-import { BucketlogError, hasCode, messageOf } from "../base/errors.ts";
+import { BucketlogError, hasCode, messageOf, required } from "../base/errors.ts";
 import { sum } from "../base/sizes.ts";
-import type { Lanes } from "../lane/lanes.ts";
+import type { TransactionClaim, TransactionRef } from "../journal/participant.ts";
+import type { Lane, Lanes } from "../lane/lanes.ts";
 import { loadCodec } from "../records/compression.ts";
 import { contentBytes } from "../records/record.ts";
 import type { Context } from "../storage/context.ts";
 import { type Topic, topicNotFound } from "../topics/topic.ts";
 import type { Topics } from "../topics/topics.ts";
 import { BatchWrites } from "./batch-writes.ts";
-import { PartitionRotation } from "./choose-partitions.ts";
+import { choosePartitions, PartitionRotation } from "./choose-partitions.ts";
+import type { Encoding } from "./encode-runs.ts";
 import { Flusher } from "./flusher.ts";
 import { hashKeyedRequest, type KeyedRequest } from "./idempotency-key.ts";
+import { type BaseOffsets, baseOffsetsOf, PlannedWrite } from "./planned-write.ts";
 import type { Placement, ProduceRequest } from "./request.ts";
 import type { ProduceTuning } from "./tuning.ts";
 import { validateRequest } from "./validate.ts";
@@ -41,16 +44,11 @@ export class Producer {
 
   /** Resolves once every record is stored. Any error but `outcome_unknown` means that none was, or ever will be. */
   async produce(request: ProduceRequest, onAccepted?: () => void): Promise<Placement[]> {
-    const { records } = request;
     const nowMs = this.context.runtime.nowMs();
-    const heldBytes =
-      REQUEST_OVERHEAD_BYTES +
-      sum(records, ({ headers }) => RECORD_OVERHEAD_BYTES * (1 + headers.length)) +
-      Math.max(request.sourceBytes ?? 0, sum(records, contentBytes));
+    const heldBytes = memoryBytesOf(request);
     this.budget.take(heldBytes);
     try {
-      const highestPartition = records.reduce((highest, { partition = 0 }) => Math.max(highest, partition), 0);
-      const known = await this.topics.lookUp(request.topic, highestPartition);
+      const known = await this.topics.lookUp(request.topic, highestPartitionOf(request));
       return await this.topics.following(request.topic, known, async (found) => {
         const attempt = await this.prepare(request, found ?? (await this.createFor(request, nowMs)), nowMs);
         onAccepted?.();
@@ -87,12 +85,45 @@ export class Producer {
     return new BatchWrites(this.path, this.topics, () => this.budget.giveBack(sizeBytes));
   }
 
+  /** Runs `work` with memory reserved for these requests, which are a transaction's. */
+  async holding<Result>(requests: readonly ProduceRequest[], work: () => Promise<Result>): Promise<Result> {
+    const heldBytes = sum(requests, memoryBytesOf);
+    this.budget.take(heldBytes);
+    try {
+      return await work();
+    } finally {
+      this.budget.giveBack(heldBytes);
+    }
+  }
+
+  /** Validates part of a transaction, and chooses its partitions. `rotation` is as in `choosePartitions`. */
+  async plan(request: ProduceRequest, rotation: number): Promise<PlannedWrite> {
+    const nowMs = this.context.runtime.nowMs();
+    const known = await this.topics.lookUp(request.topic, highestPartitionOf(request));
+    const topic = known ?? (await this.createFor(request, nowMs));
+    validateRequest(request, topic, nowMs);
+    const partitions = choosePartitions(request, topic.partitionCount, rotation);
+    return new PlannedWrite(this.path, request, topic, partitions, await encodingFor(topic, nowMs));
+  }
+
+  /** Stores a transaction's writes in one flush. Each succeeds or fails alone. */
+  store(
+    writes: readonly PlannedWrite[],
+    transaction: TransactionRef,
+    claimIn: (lane: Lane) => TransactionClaim,
+  ): Promise<BaseOffsets>[] {
+    const byWrite = writes.map((write) => write.laneRequests(transaction, claimIn));
+    const outcomes = this.path.flusher.submit(byWrite.flat()).values();
+    return byWrite.map(async (requests) => {
+      const own = requests.map(async (request) =>
+        baseOffsetsOf(request, await required(outcomes.next().value, "an outcome")),
+      );
+      return (await Promise.all(own)).flat();
+    });
+  }
+
   private async prepare(request: ProduceRequest, topic: Topic, nowMs: number): Promise<WriteAttempt> {
-    const { settings } = topic;
-    const compression = settings["compression.type"];
-    const codec =
-      compression === "producer" || compression === "uncompressed" ? undefined : await loadCodec(compression);
-    const encoding = { settings, codec, nowMs };
+    const encoding = await encodingFor(topic, nowMs);
     const keyed = request.idempotencyKey === undefined ? undefined : hashKeyedRequest(request, request.idempotencyKey);
     try {
       validateRequest(request, topic, nowMs);
@@ -128,6 +159,24 @@ export class Producer {
       throw hasCode(error, "outcome_unknown") ? new BucketlogError("storage_unavailable", messageOf(error)) : error;
     }
   }
+}
+
+function memoryBytesOf({ records, sourceBytes = 0 }: ProduceRequest): number {
+  return (
+    REQUEST_OVERHEAD_BYTES +
+    sum(records, ({ headers }) => RECORD_OVERHEAD_BYTES * (1 + headers.length)) +
+    Math.max(sourceBytes, sum(records, contentBytes))
+  );
+}
+
+function highestPartitionOf({ records }: ProduceRequest): number {
+  return records.reduce((highest, { partition = 0 }) => Math.max(highest, partition), 0);
+}
+
+async function encodingFor({ settings }: Topic, nowMs: number): Promise<Encoding> {
+  const compression = settings["compression.type"];
+  const codec = compression === "producer" || compression === "uncompressed" ? undefined : await loadCodec(compression);
+  return { settings, codec, nowMs };
 }
 
 /** An outcome can be unknown before any partition has a result only for a keyed request, which is safe to repeat. */

@@ -1,6 +1,6 @@
 import { mapLimited } from "../base/async.ts";
 import { groupBy } from "../base/collections.ts";
-import { BucketlogError, invalid, required } from "../base/errors.ts";
+import { BucketlogError, required } from "../base/errors.ts";
 import { isRecent } from "../base/runtime.ts";
 import { SECOND_MS } from "../base/sizes.ts";
 import type { KeyClaim, RequestHeader, RequestOutcome, RetryBounds } from "../lane/commands.ts";
@@ -9,7 +9,7 @@ import { LATENESS_MS } from "../lane/retry-memory.ts";
 import type { Context } from "../storage/context.ts";
 import type { Topic } from "../topics/topic.ts";
 import { acknowledge, type PartitionResults, refusalError } from "./acknowledge.ts";
-import { choosePartitions } from "./choose-partitions.ts";
+import { checkExpectedOffset, choosePartitions } from "./choose-partitions.ts";
 import { DeferredCommit } from "./deferred-commit.ts";
 import { type EncodedRun, encodeRuns, type Encoding } from "./encode-runs.ts";
 import type { Flusher } from "./flusher.ts";
@@ -41,7 +41,11 @@ export function boundsFor({ tuning, context }: WritePath, { settings }: Topic): 
 }
 
 /** If a faster clock has moved a lane's `forgottenThroughMs` into the future, dates a new request just after it. */
-export function arrivalFor({ context: { runtime } }: WritePath, arrivalMs: number, forgottenMs: number): number {
+export function arrivalFor(
+  { context: { runtime } }: Pick<WritePath, "context">,
+  arrivalMs: number,
+  forgottenMs: number,
+): number {
   return forgottenMs >= runtime.nowMs() && isRecent(runtime, arrivalMs, JUST_ARRIVED_MS) ? forgottenMs + 1 : arrivalMs;
 }
 
@@ -70,9 +74,7 @@ export class WriteAttempt {
     private readonly partitioning: number | KeyedRequest,
   ) {
     this.plan = this.planFor(topic.partitionCount);
-    if (request.expectedOffset !== undefined && new Set(this.plan.partitions).size > 1) {
-      throw invalid("expectedOffset", "it needs all the records to go to one partition, and these go to several.");
-    }
+    checkExpectedOffset(request, this.plan.partitions);
     if (request.idempotencyKey === undefined && !request.producer) return;
     this.bounds = boundsFor(path, topic);
     this.arrivalMs = this.findArrival();

@@ -5,6 +5,7 @@ import { sum } from "../base/sizes.ts";
 import { STORED } from "../base/stored-names.ts";
 import { quote } from "../base/text.ts";
 import { TimeLimit } from "../base/time-limit.ts";
+import { offsetRangeOf } from "../fetch/offset-range.ts";
 import type { Directory } from "../journal/directory.ts";
 import {
   type Arrival,
@@ -183,10 +184,12 @@ export class QueueAdmin {
     const lanes = laneIdsOf(topic).map((laneId) => this.services.lanes.get(laneId));
     await mapLimited(lanes, PARALLEL_LANES, (lane) => lane.catchUp());
     if (lanes.some(({ state }) => state.closed)) throw topicNotFound(topic.name);
-    const logs = lanes.flatMap(({ state }) => [...state.partitions]);
-    const all = (which: "startOffset" | "endOffset"): Offsets =>
-      Object.fromEntries(logs.map(([partition, log]) => [partition, log[which]]));
-    return { starts: all("startOffset"), ends: all("endOffset") };
+    const logs = lanes.flatMap((lane) =>
+      Array.from(lane.state.partitions.keys(), (partition) => ({ lane, partition })),
+    );
+    const all = (which: "earliest" | "stable"): Offsets =>
+      Object.fromEntries(logs.map(({ lane, partition }) => [partition, offsetRangeOf(lane, partition)[which]]));
+    return { starts: all("earliest"), ends: all("stable") };
   }
 
   private withTimeLimit<Result>(share: number, work: (isOver: () => boolean) => Promise<Result>): Promise<Result> {

@@ -39,12 +39,13 @@ export function applyScan(state: QueueState, command: ScanCommand, origin: Origi
   const source = sourceOf(state, command.source);
   if (!source) return REFUSED;
   let hasShrunk = false;
-  for (const [partition, start, through, found] of command.parts) {
+  for (const [partition, start, through, found, lostBelow] of command.parts) {
     const scanned = source.scanned[partition] ?? 0;
     if (!source.until) {
       const from = Math.max(scanned, start, source.wholeFrom?.[partition] ?? 0);
       const present = sum(found, ([, , offset, count]) => Math.min(count, Math.max(0, offset + count - from)));
-      state.totals.lost += Math.max(0, start - scanned) + Math.max(0, through - from - present);
+      const missing = lostBelow === undefined ? through - from - present : 0;
+      state.totals.lost += Math.max(0, (lostBelow ?? start) - scanned) + Math.max(0, missing);
     }
     if (start > (source.starts[partition] ?? 0)) {
       source.starts[partition] = start;

@@ -27,7 +27,14 @@ export type ScannedSpan = [
 ];
 
 /** A partition's start offset, and its messages up to `through`, from `start` or from an offset already scanned. */
-export type ScanPart = [partition: number, start: number, through: number, found: ScannedSpan[]];
+export type ScanPart = [
+  partition: number,
+  start: number,
+  through: number,
+  found: ScannedSpan[],
+  /** Level 6, for a partition that has had transactions. A gap there may have been a marker, so only offsets below this count as lost. */
+  lostBelow?: number,
+];
 
 export interface ScanCommand {
   kind: "scan";

@@ -115,7 +115,14 @@ export class DeadLetterWriter {
     const { services, entry } = this.queue;
     const ids = new Set<string | undefined>(dead.map((one) => deadLetterIdOf(entry, one)));
     let isFound = false as boolean;
-    const range = { lane, partition: plan.partition, offset: plan.offset, end: plan.offset + plan.count };
+    // They may lie behind a transaction that is still open.
+    const range = {
+      lane,
+      partition: plan.partition,
+      offset: plan.offset,
+      end: plan.offset + plan.count,
+      readsUncommitted: true,
+    };
     await services.reader.scan([range], (record) => !(isFound = ids.has(deadLetterHeaderOf(record, "id"))));
     if (isFound) services.context.observer.count("dead_letters_found_written");
     return isFound;

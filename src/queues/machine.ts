@@ -3,6 +3,7 @@ import { STORED } from "../base/stored-names.ts";
 import { applyClaimCommand, isClaimCommand, SUBSCRIPTION_LEVEL } from "../journal/claims.ts";
 import { type Basis, fingerprintOf } from "../journal/late-requests.ts";
 import type { Machine, Origin } from "../journal/machine.ts";
+import { TRANSACTION_LEVEL } from "../journal/participant.ts";
 import { applyReceive, applySettle, type ConfiguredState, timeOutMessages } from "./apply-deliveries.ts";
 import { applyLoad, applyScan, applySpill, prune } from "./apply-priority-bands.ts";
 import { DONE, LATE, MAX_SOURCES, type NewSource, type QueueCommand, type QueueOutcome, REFUSED } from "./commands.ts";
@@ -11,8 +12,10 @@ import { emptyQueue, type Offsets, type QueueState, restoreQueue, snapshotQueue 
 const CLOSED: QueueOutcome = { kind: "closed" };
 
 export const queueMachine: Machine<QueueState, QueueCommand, QueueOutcome> = {
-  level: SUBSCRIPTION_LEVEL,
+  level: TRANSACTION_LEVEL,
   levelOf(command) {
+    if (command.kind === "scan" && command.parts.some(([, , , , lostBelow]) => lostBelow !== undefined))
+      return TRANSACTION_LEVEL;
     if (isClaimCommand(command) || "claimId" in command) return SUBSCRIPTION_LEVEL;
     return "basis" in command && command.basis ? 2 : 1;
   },

@@ -1,8 +1,10 @@
-import { coalesce, mapLimited } from "../base/async.ts";
+import { coalesce } from "../base/async.ts";
 import { rotated } from "../base/collections.ts";
 import { KIB, MIB, sum } from "../base/sizes.ts";
 import { STORED } from "../base/stored-names.ts";
-import { type Lane, LaneClosed, laneIdsOf, PARALLEL_LANES } from "../lane/lanes.ts";
+import { TRANSACTION_LEVEL } from "../journal/participant.ts";
+import { type Lane, LaneClosed, laneIdsOf } from "../lane/lanes.ts";
+import { partitionOf, recordsEndOf, stableOffsetOf } from "../lane/state.ts";
 import { deliveryOf } from "../records/delivery-headers.ts";
 import { contentBytes, type LogRecord } from "../records/record.ts";
 import { asSource, type ScanCommand, type ScannedSpan, type ScanPart } from "./commands.ts";
@@ -69,7 +71,7 @@ export class QueueScanner {
 
   /** How many records of the queue's own topic are still to be scanned, as far as this process knows. */
   unscanned(): number {
-    return sum(this.backlogs(), ({ source, from, end }) => (source.until ? 0 : end - from));
+    return sum(this.backlogs(), (backlog) => (backlog.source.until ? 0 : unscannedIn(backlog)));
   }
 
   private lanesOf(source: SourceTopic): Lane[] {
@@ -83,12 +85,12 @@ export class QueueScanner {
     const { queue } = this;
     const needsReading = (source: SourceTopic): boolean => includeAll || !source.until || hasRedriveToScan(source);
     const lanes = queue.state.sources.filter(needsReading).flatMap((source) => this.lanesOf(source));
-    await mapLimited(lanes, PARALLEL_LANES, (lane) => lane.catchUp());
+    await queue.services.reader.catchUpLanes(lanes);
     await this.forgetDeleted();
     const topic = this.ownLanes().length === 0 && (await queue.services.topics.find(queue.settings.topic));
     if (!topic) return;
     await queue.append({ kind: STORED.addSource, source: asSource(topic) });
-    await mapLimited(this.ownLanes(), PARALLEL_LANES, (lane) => lane.catchUp());
+    await queue.services.reader.catchUpLanes(this.ownLanes());
   }
 
   private async forgetDeleted(): Promise<void> {
@@ -113,9 +115,12 @@ export class QueueScanner {
     const backlogs: Backlog[] = [];
     for (const source of this.queue.state.sources) {
       for (const lane of this.lanesOf(source)) {
-        for (const [partition, { startOffset: start, endOffset }] of lane.state.partitions) {
+        for (const [partition, { startOffset: start }] of lane.state.partitions) {
           const from = Math.max(start, source.scanned[partition] ?? 0);
-          const end = Math.max(from, source.until ? (source.until[partition] ?? 0) : endOffset);
+          const end = Math.max(
+            from,
+            source.until ? (source.until[partition] ?? 0) : stableOffsetOf(lane.state, partition),
+          );
           if (end > from || start > (source.starts[partition] ?? 0))
             backlogs.push({ source, lane, partition, start, from, end });
         }
@@ -138,7 +143,12 @@ export class QueueScanner {
     const ranges = all
       .filter((backlog) => backlog.source === source)
       .slice(0, MAX_PARTITIONS_PER_STEP)
-      .map((backlog) => ({ ...backlog, offset: backlog.from, found: [] as ScannedSpan[], scannedBytes: 0 }));
+      .map((backlog) => ({
+        ...backlog,
+        offset: backlog.from,
+        found: [] as ScannedSpan[],
+        scannedBytes: 0,
+      }));
     this.firstIndex += ranges.length;
     const maxSpans = Math.ceil((4 * queue.services.tuning.chunkSpans) / ranges.length);
     const visit = (stored: LogRecord, range: (typeof ranges)[number]): boolean => {
@@ -153,7 +163,9 @@ export class QueueScanner {
     };
     try {
       await queue.services.reader.scan(ranges, visit, {
-        isDone: ({ scannedBytes }) => scannedBytes >= MAX_BYTES_PER_STEP / ranges.length,
+        // Markers and aborted records are not visited, and so count by their offsets.
+        isDone: ({ scannedBytes, from, offset }) =>
+          Math.max(scannedBytes, (offset - from) * RECORD_OVERHEAD_BYTES) >= MAX_BYTES_PER_STEP / ranges.length,
         // Records that retention removes during this scan are left to the next scan, which counts them as lost.
         stopsAtRemoved: true,
       });
@@ -161,9 +173,20 @@ export class QueueScanner {
       if (error instanceof LaneClosed) return undefined;
       throw error;
     }
-    const parts = ranges.map(({ partition, start, offset, found }): ScanPart => [partition, start, offset, found]);
+    const parts = ranges.map(({ lane, partition, start, offset, found }): ScanPart => {
+      const { transactional } = partitionOf(lane.state, partition);
+      if (!transactional) return [partition, start, offset, found];
+      return [partition, start, offset, found, Math.min(start, transactional.recordsEnd)];
+    });
+    if (parts.some(([, , , , lostBelow]) => lostBelow !== undefined))
+      await queue.services.context.format.catchUpTo(TRANSACTION_LEVEL);
     return { kind: "scan", source: source.number, parts };
   }
+}
+
+/** At most how many messages the backlog holds. */
+export function unscannedIn({ lane, partition, from, end }: Backlog): number {
+  return Math.max(0, Math.min(end, recordsEndOf(lane.state, partition)) - from);
 }
 
 /** `mayWait` is false for a redriven message, whose delay is over. A record without a timestamp counts from now. */

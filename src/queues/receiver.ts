@@ -5,6 +5,7 @@ import { STORED } from "../base/stored-names.ts";
 import { quote } from "../base/text.ts";
 import { TimeLimit } from "../base/time-limit.ts";
 import { acquireForRecords, type Budgeted } from "../fetch/answer-memory.ts";
+import { nextOverdueMs } from "../journal/participant.ts";
 import { waitForAny } from "../journal/watcher.ts";
 import type { LogRecord } from "../records/record.ts";
 import { topicNotFound } from "../topics/topic.ts";
@@ -71,7 +72,8 @@ export class Receiver {
         const messages = await this.deliver(request, isOver);
         if (messages.length > 0 || waiting.signal.aborted)
           return { messages, incomplete: messages.length === 0 && isOver() };
-        const sleepMs = Math.min(MAX_SLEEP_MS, nextChangeMs(queue.state) - queue.nowMs());
+        const overdueMs = nextOverdueMs(scanner.ownLanes(), queue.nowMs(), MAX_SLEEP_MS);
+        const sleepMs = Math.min(MAX_SLEEP_MS, Math.min(nextChangeMs(queue.state), overdueMs) - queue.nowMs());
         // Messages that arrived during `deliver` would not end the wait below.
         if (scanner.unscanned() > 0 && !scanner.isFull()) continue;
         if (readyMessagesOf(queue.state, 1, queue.nowMs()).ready > 0) continue;

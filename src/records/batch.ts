@@ -41,6 +41,19 @@ export class Batch {
     return this.bytes.readUInt16BE(AT.attributes);
   }
 
+  /** A control batch is a transaction's marker. It takes an offset, and holds nothing for an application. */
+  get isControl(): boolean {
+    return (this.attributes & ATTRIBUTE.control) !== 0;
+  }
+
+  get isTransactional(): boolean {
+    return (this.attributes & ATTRIBUTE.transactional) !== 0;
+  }
+
+  get producerId(): number {
+    return readInt64(this.bytes, AT.producerId);
+  }
+
   get maxTimestamp(): number {
     return readInt64(this.bytes, AT.maxTimestamp);
   }
@@ -71,8 +84,7 @@ export class Batch {
   }
 
   get producer(): { id: number; epoch: number; sequence: number } | undefined {
-    const { bytes } = this;
-    const id = readInt64(bytes, AT.producerId);
+    const { bytes, producerId: id } = this;
     return id < 0
       ? undefined
       : { id, epoch: bytes.readInt16BE(AT.producerEpoch), sequence: bytes.readInt32BE(AT.baseSequence) };

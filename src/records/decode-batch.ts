@@ -14,7 +14,7 @@ const NO_HEADERS: readonly RecordHeader[] = [];
 
 /** The records of a batch, as views on its bytes or on their decompressed copy. A control batch returns none. */
 export async function decodeBatch(batch: Batch): Promise<LogRecord[]> {
-  if (batch.attributes & ATTRIBUTE.control) return [];
+  if (batch.isControl) return [];
   const cursor = await RecordCursor.open(batch);
   const records: LogRecord[] = [];
   for (let record; (record = cursor.next());) records.push(record);

@@ -16,6 +16,8 @@ export interface BatchOptions {
   codec?: Codec;
   logAppendTime?: boolean;
   producer?: ProducerStamp;
+  /** The transactional and control bits. */
+  flags?: number;
 }
 
 /** The size of an uncompressed batch that holds only this record, which is what `max.message.bytes` limits. */
@@ -26,13 +28,13 @@ export function sizeAlone(record: RecordContent): number {
 
 /** Encodes at least one record. Their offsets count from the batch's base offset, which is left at 0. */
 export function encodeBatch(records: readonly LogRecord[], options: BatchOptions = {}): Batch {
-  const { codec, logAppendTime, producer } = options;
+  const { codec, logAppendTime, producer, flags = 0 } = options;
   const baseTimestamp = required(records[0], "a batch's first record").timestamp;
   const bytes = withRecords(records, baseTimestamp, codec);
   writeInt64(bytes, AT.baseOffset, 0);
   bytes.writeInt32BE(-1, AT.leaderEpoch);
   bytes[AT.magic] = MAGIC;
-  bytes.writeUInt16BE(codecId(codec) | (logAppendTime ? ATTRIBUTE.logAppendTime : 0), AT.attributes);
+  bytes.writeUInt16BE(codecId(codec) | (logAppendTime ? ATTRIBUTE.logAppendTime : 0) | flags, AT.attributes);
   bytes.writeInt32BE(records.at(-1)?.offset ?? 0, AT.lastOffsetDelta);
   writeInt64(bytes, AT.baseTimestamp, baseTimestamp);
   writeInt64(bytes, AT.producerId, producer?.id ?? -1);

@@ -1,5 +1,5 @@
 import { type Pacer } from "../base/pacer.ts";
-import { ATTRIBUTE, type Batch, BATCH_HEADER_BYTES } from "./batch.ts";
+import { type Batch, BATCH_HEADER_BYTES } from "./batch.ts";
 import { codecOf } from "./compression.ts";
 import { RecordCursor, recordWorkNs } from "./decode-batch.ts";
 import { finishBatch } from "./encode-batch.ts";
@@ -14,7 +14,6 @@ export async function retainRecords(
   keeps: (record: LogRecord) => boolean,
   pacer: Pacer,
 ): Promise<Batch | undefined> {
-  if (batch.attributes & ATTRIBUTE.control) return batch;
   const cursor = await RecordCursor.open(batch);
   const kept = Buffer.allocUnsafe(cursor.body.length);
   let [keptBytes, keptCount, maxTimestamp] = [0, 0, NO_TIMESTAMP];

@@ -94,6 +94,7 @@ export abstract class Scheduler implements LaneRun {
     let hadWork: boolean | undefined;
     let areEntriesDeleted = true;
     try {
+      if (lane.state.transactions) await this.services.endOverdue(lane);
       hadWork = await laneMaintenance.isDue(lane, topic, visit);
       if (hadWork) await visit.asLeader((epoch) => laneMaintenance.work(lane, topic, epoch, visit));
     } finally {

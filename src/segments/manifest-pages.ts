@@ -1,11 +1,16 @@
 // Reading a manifest that has pages. maintenance/paging.ts makes them.
 
+import { mapLimited } from "../base/async.ts";
 import { firstIndexWhere } from "../base/collections.ts";
 import { damaged, required } from "../base/errors.ts";
 import { parseFlushKey } from "../lane/flush-keys.ts";
+import { type AbortedRange, overlapping } from "../records/markers.ts";
 import type { Context } from "../storage/context.ts";
 import { type Manifest, readManifest } from "./manifest.ts";
+import type { SegmentIndex } from "./segment-index.ts";
 import { describeObject, type NumberRange, type PageSummary, parseLaneObjectKey, type Segment } from "./segment.ts";
+
+const PARALLEL_INDEXES = 8;
 
 /** The index of the first segment that holds anything from the offset on. */
 function indexFrom(segments: readonly Segment[], offset: number): number {
@@ -38,6 +43,20 @@ export async function* segmentsFrom(
         isWanted,
       );
   }
+}
+
+/** The aborted transactions that overlap the offsets from `from` up to `end`, among those whose markers are sealed. */
+export async function abortedInSegments(
+  context: Context,
+  segments: readonly Segment[],
+  { from, end }: { from: number; end: number },
+  indexOf: (segment: Segment) => Promise<SegmentIndex>,
+): Promise<AbortedRange[]> {
+  const holders: Segment[] = [];
+  const mayOverlap = ({ abortedFrom = Infinity }: Segment): boolean => abortedFrom < end;
+  for await (const segment of segmentsFrom(context, segments, from, mayOverlap)) holders.push(segment);
+  const indexes = await mapLimited(holders, PARALLEL_INDEXES, indexOf);
+  return indexes.flatMap(({ aborted }) => overlapping(aborted, from, end));
 }
 
 /**

@@ -4,12 +4,14 @@ import { unwrap, wrap } from "../base/envelope.ts";
 import { damaged } from "../base/errors.ts";
 import type { Batch } from "../records/batch.ts";
 import { readInt64, writeInt64 } from "../records/binary-fields.ts";
+import type { AbortedRange } from "../records/markers.ts";
 import { describeObject, type Segment, type SegmentRange } from "./segment.ts";
 
 // A segment's log is cut into blocks of whole batches. The offset index has an entry for each block. The time index has
-// one for each block that raises the largest timestamp so far.
+// one for each block that raises the largest timestamp so far. The third index has one for each abort marker.
 const BLOCK_ENTRY_BYTES = 16;
 const TIME_ENTRY_BYTES = 12;
+const ABORT_ENTRY_BYTES = 24;
 /** The interval widens for a large segment, so that an index is always one modest read. */
 const MAX_BLOCKS = 65_536;
 const MAX_FOOTER_HEADER_BYTES = 320;
@@ -43,13 +45,21 @@ export class IndexBuilder {
   batchCount = 0;
   private readonly intervalBytes: number;
 
-  constructor(intervalBytes: number, expectedLogBytes: number) {
+  constructor(
+    intervalBytes: number,
+    expectedLogBytes: number,
+    private readonly aborted: readonly AbortedRange[] = [],
+  ) {
     this.intervalBytes = Math.max(1, intervalBytes, Math.ceil(expectedLogBytes / MAX_BLOCKS));
   }
 
   maxFooterBytes(logBytes: number, batchCount: number): number {
     const blocks = Math.min(batchCount, Math.ceil(logBytes / this.intervalBytes));
-    return MAX_FOOTER_HEADER_BYTES + blocks * (BLOCK_ENTRY_BYTES + TIME_ENTRY_BYTES);
+    return (
+      MAX_FOOTER_HEADER_BYTES +
+      blocks * (BLOCK_ENTRY_BYTES + TIME_ENTRY_BYTES) +
+      this.aborted.length * ABORT_ENTRY_BYTES
+    );
   }
 
   add(
@@ -65,7 +75,7 @@ export class IndexBuilder {
 
     const last = this.times.at(-1);
     const entry = { timestamp: batch.maxTimestamp, block: this.blocks.length - 1 };
-    if (last && entry.timestamp <= last.timestamp) return;
+    if (batch.isControl || (last && entry.timestamp <= last.timestamp)) return;
     if (last?.block === entry.block) this.times.pop();
     this.times.push(entry);
   }
@@ -75,9 +85,10 @@ export class IndexBuilder {
   }
 
   footer(lane: string, range: SegmentRange): Buffer {
-    const { blocks, times, logBytes } = this;
+    const { blocks, times, logBytes, aborted } = this;
     const timesAt = blocks.length * BLOCK_ENTRY_BYTES;
-    const entries = Buffer.alloc(timesAt + times.length * TIME_ENTRY_BYTES);
+    const abortsAt = timesAt + times.length * TIME_ENTRY_BYTES;
+    const entries = Buffer.alloc(abortsAt + aborted.length * ABORT_ENTRY_BYTES);
     blocks.forEach((block, index) => {
       writeInt64(entries, index * BLOCK_ENTRY_BYTES, block.baseOffset);
       entries.writeUInt32BE(block.position, index * BLOCK_ENTRY_BYTES + 8);
@@ -87,6 +98,7 @@ export class IndexBuilder {
       writeInt64(entries, timesAt + index * TIME_ENTRY_BYTES, time.timestamp);
       entries.writeUInt32BE(time.block, timesAt + index * TIME_ENTRY_BYTES + 8);
     });
+    aborted.flat().forEach((field, index) => writeInt64(entries, abortsAt + 8 * index, field));
     const header: FooterHeader = { lane, ...range, logBytes, blocks: blocks.length, times: times.length };
     return wrap("segment", header, entries);
   }
@@ -97,6 +109,7 @@ export class SegmentIndex {
   readonly blockCount: number;
   private readonly timeCount: number;
   private readonly entries: Buffer;
+  private decodedAborts: AbortedRange[] | undefined;
 
   constructor(
     readonly segment: Segment,
@@ -129,6 +142,16 @@ export class SegmentIndex {
     return upTo(this.timeCount).map((number) => this.time(number));
   }
 
+  /** The aborted transactions whose markers the segment holds, in their order. */
+  get aborted(): readonly AbortedRange[] {
+    const { entries } = this;
+    const start = this.blockCount * BLOCK_ENTRY_BYTES + this.timeCount * TIME_ENTRY_BYTES;
+    return (this.decodedAborts ??= upTo((entries.length - start) / ABORT_ENTRY_BYTES).map((number) => {
+      const at = start + number * ABORT_ENTRY_BYTES;
+      return [readInt64(entries, at), readInt64(entries, at + 8), readInt64(entries, at + 16)];
+    }));
+  }
+
   /** The block in which the first record at or after the offset would be. */
   blockForOffset(offset: number): number {
     return Math.max(0, firstIndexWhere(this.blockCount, (number) => this.block(number).baseOffset > offset) - 1);
@@ -157,4 +180,11 @@ export class SegmentIndex {
 export interface BlockRange {
   first: number;
   end: number;
+}
+
+/** What a manifest says of a segment that holds these transactions' markers. */
+export function abortSummaryOf(aborted: readonly AbortedRange[]): Pick<Segment, "abortCount" | "abortedFrom"> {
+  if (aborted.length === 0) return {};
+  const abortedFrom = aborted.reduce((lowest, [, firstOffset]) => Math.min(lowest, firstOffset), Infinity);
+  return { abortCount: aborted.length, abortedFrom };
 }

@@ -32,9 +32,13 @@ export class SegmentScanner implements ByteSource {
     this.windows = new ByteCache(WINDOWS_KEPT * windowBytes);
   }
 
-  index(segment: Segment): Promise<SegmentIndex> {
-    // Whole windows would be wasted on the footer of a large segment.
-    return readIndex(storedBytes(segment) > this.windowBytes ? this.context.objects : this, segment);
+  async index(segment: Segment): Promise<SegmentIndex> {
+    try {
+      // Whole windows would be wasted on the footer of a large segment.
+      return await readIndex(storedBytes(segment) > this.windowBytes ? this.context.objects : this, segment);
+    } catch (error) {
+      throw namingObject(error, segment);
+    }
   }
 
   /** The segment's checked batches, some at a time, from the block that holds `fromOffset`. */
@@ -43,8 +47,7 @@ export class SegmentScanner implements ByteSource {
       if (segment.adopted) yield await this.adoptedBatches(segment);
       else yield* this.readBatches(segment, fromOffset);
     } catch (error) {
-      if (error instanceof DamagedData) error.objectKey = segment.object;
-      throw error;
+      throw namingObject(error, segment);
     }
   }
 
@@ -97,4 +100,10 @@ export class SegmentScanner implements ByteSource {
       return bytes;
     });
   }
+}
+
+/** So that maintenance can work around a damaged object. */
+function namingObject(error: unknown, { object }: Segment): unknown {
+  if (error instanceof DamagedData) error.objectKey = object;
+  return error;
 }

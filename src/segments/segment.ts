@@ -9,6 +9,8 @@ export interface Extent {
   /** When the first and the last of its records were committed. */
   firstAppendMs: number;
   lastAppendMs: number;
+  /** How many abort markers it has. Absent if there are none. */
+  abortCount?: number;
 }
 
 /**
@@ -25,6 +27,8 @@ export interface Segment extends Extent {
   footerBytes: number;
   batchCount: number;
   maxTimestamp: number;
+  /** With abort markers: the lowest first offset of their transactions, which its footer lists. */
+  abortedFrom?: number;
   /** It is one block of a flush object. Its batches do not carry their offsets. */
   adopted?: { checksum: number; leaderEpoch: number };
   /** It stands for consecutive segments, which its object lists. That object is a page of the manifest. */

@@ -1,14 +1,17 @@
 import { Pacer, WORK_NS } from "../base/pacer.ts";
 import { KIB, sum, totalLength } from "../base/sizes.ts";
 import { type Batch, copyingWorkNs } from "../records/batch.ts";
+import type { AbortedRange } from "../records/markers.ts";
 import type { Context } from "../storage/context.ts";
-import { IndexBuilder } from "./segment-index.ts";
+import { abortSummaryOf, IndexBuilder } from "./segment-index.ts";
 import type { Segment } from "./segment.ts";
 
 const MIN_CHUNK_BYTES = 8 * KIB;
 
 /** A segment that is yet to be written. Its size is known, so that it can be streamed in one PUT. */
 export interface SegmentDraft extends Omit<Segment, "object" | "position" | "footerBytes" | "maxTimestamp"> {
+  /** The aborted transactions whose markers it holds. */
+  aborted?: readonly AbortedRange[];
   /** May be called again for a retry, and yields the same batches each time. */
   batches(): Iterable<Batch[]> | AsyncIterable<Batch[]>;
 }
@@ -27,7 +30,8 @@ export async function writeSegments(
   drafts: readonly SegmentDraft[],
   { laneId, indexIntervalBytes, maxBufferedObjectBytes }: ObjectOptions,
 ): Promise<Segment[]> {
-  const builderFor = (draft: SegmentDraft): IndexBuilder => new IndexBuilder(indexIntervalBytes, draft.logBytes);
+  const builderFor = (draft: SegmentDraft): IndexBuilder =>
+    new IndexBuilder(indexIntervalBytes, draft.logBytes, draft.aborted);
   const maxBytes = sum(
     drafts,
     (draft) => draft.logBytes + builderFor(draft).maxFooterBytes(draft.logBytes, draft.batchCount),
@@ -55,7 +59,15 @@ export async function writeSegments(
       const footer = builder.footer(laneId, range);
       const place = { object: key, position, logBytes, footerBytes: footer.length };
       const { maxTimestamp } = builder;
-      segments.push({ ...range, ...place, batchCount, maxTimestamp, firstAppendMs, lastAppendMs });
+      segments.push({
+        ...range,
+        ...place,
+        batchCount,
+        maxTimestamp,
+        firstAppendMs,
+        lastAppendMs,
+        ...abortSummaryOf(draft.aborted ?? []),
+      });
       position += logBytes + footer.length;
       if (segments.length === drafts.length) written = segments;
       await pacer.spend(WORK_NS.segment);

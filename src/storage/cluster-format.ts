@@ -6,7 +6,7 @@ import { SECOND_MS } from "../base/sizes.ts";
 import { type Codec, type DocumentContext, Documents } from "./documents.ts";
 
 /** The highest format level that this release knows. docs/format.md says what each level adds. */
-export const NEWEST_LEVEL = 5;
+export const NEWEST_LEVEL = 6;
 
 const ITEM_NAME = "defaults";
 /** An upgrade reaches a process that reads no topic within this time. */
@@ -62,6 +62,11 @@ export class ClusterFormat {
   async allows(level: number): Promise<boolean> {
     if (this.level < level && !isRecent(this.context.runtime, this.readAtMs, LEVEL_CACHE_MS)) await this.read();
     return this.level >= level;
+  }
+
+  /** For a caller that has met data of this level, and so knows that the cluster has reached it. */
+  async catchUpTo(level: number): Promise<void> {
+    if (this.level < level) await this.read();
   }
 
   /** `change` returns its argument to write nothing. */

@@ -119,14 +119,14 @@ async function progressOf(services: SubscriptionServices, subscription: Subscrip
 async function inGroup(services: SubscriptionServices, subscription: GroupSubscription): Promise<Progress> {
   const read = async (group: Group): Promise<Progress> => {
     const { lag, partitions } = await describeGroup(group, (topic) => subscription.topics.includes(topic));
-    const retries = partitions.flatMap(({ topic, partition, latest, lag: behind }): PartitionRetry[] => {
+    const retries = partitions.flatMap(({ topic, partition, position, lag: behind }): PartitionRetry[] => {
       const retry = slotOf(group.state, { topic, partition })?.retry;
-      if (!retry?.error || !behind) return [];
+      if (!retry?.error || !behind || position === null) return [];
       const { attempts, error, sinceMs: since } = retry;
       const nowMs = services.context.runtime.nowMs();
       const outageEndsMs = outageEndMs(subscription, group.state.dispatch?.status, nowMs);
       const nextAttemptAt = Math.max(retryTimeOf(subscription, retry, nowMs), outageEndsMs, nowMs);
-      return [{ topic, partition, offset: latest - behind, attempts, error, since, nextAttemptAt }];
+      return [{ topic, partition, offset: position, attempts, error, since, nextAttemptAt }];
     });
     const unread = subscription.topics.filter((name) => !partitions.some(({ topic }) => topic === name));
     const hasMembers = sessionsOf(group.state).length > 0;

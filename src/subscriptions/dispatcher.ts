@@ -2,6 +2,7 @@ import { hasCode } from "../base/errors.ts";
 import { sleep } from "../base/runtime.ts";
 import { SECOND_MS } from "../base/sizes.ts";
 import { SUBSCRIPTION_LEVEL, type Timer } from "../journal/claims.ts";
+import { nextOverdueMs } from "../journal/participant.ts";
 import { waitForAny } from "../journal/watcher.ts";
 import { ClaimedRun } from "./claimed-run.ts";
 import { claimEndMs, dueMsOf } from "./due-times.ts";
@@ -116,8 +117,9 @@ export class Dispatcher {
         await sleep(runtime, dueMs - nowMs);
         await source.catchUp();
       } else {
+        const wakeMs = Math.min(dueMs, nextOverdueMs(source.lanes(), nowMs, tuning.blockedRetryMs));
         // The holder's own timer is enough, so that a busy topic's wake-ups set none.
-        const byMs = isHeld ? nowMs + tuning.takeoverTimerMs : dueMs;
+        const byMs = isHeld ? nowMs + tuning.takeoverTimerMs : wakeMs;
         const timer = byMs < Number.MAX_SAFE_INTEGER ? await timers?.ensureBy(state, byMs) : undefined;
         if (timer) await source.append({ kind: "timer", timer });
         return (signal) => {
@@ -127,7 +129,7 @@ export class Dispatcher {
               journal.waitPast(past, timeoutMs, ended, index === 0 ? tuning.maxSourcePollMs : undefined),
           }));
           const maxWaitMs = source.lacksTopic ? tuning.serverCheckMs : MAX_IDLE_MS;
-          return waitForAny(runtime, watched, Math.min(maxWaitMs, dueMs - runtime.nowMs()), signal);
+          return waitForAny(runtime, watched, Math.min(maxWaitMs, wakeMs - runtime.nowMs()), signal);
         };
       }
       const [isSame] = await Promise.all([isCurrent(0), source.readLanes()]);

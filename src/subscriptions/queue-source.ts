@@ -4,8 +4,10 @@ import { STORED } from "../base/stored-names.ts";
 import { quote } from "../base/text.ts";
 import type { ClaimCommand, DispatchState } from "../journal/claims.ts";
 import type { AnyJournal } from "../journal/kind.ts";
+import type { Lane } from "../lane/lanes.ts";
 import { MAX_IN_FLIGHT, type QueueCommand, type QueueOutcome } from "../queues/commands.ts";
 import type { OpenQueue } from "../queues/open-queue.ts";
+import { unscannedIn } from "../queues/queue-scanner.ts";
 import { hasTimedOutMessages, nextChangeMs, readyMessagesOf } from "../queues/ready-messages.ts";
 import type { Delivered } from "../queues/receiver.ts";
 import type { InFlight } from "../queues/state.ts";
@@ -49,11 +51,15 @@ export class QueueSource implements DispatchSource {
   }
 
   get lacksTopic(): boolean {
-    return this.queue.scanner.ownLanes().length === 0;
+    return this.lanes().length === 0;
   }
 
   journals(): AnyJournal[] {
-    return [this.queue.journal, ...this.queue.scanner.ownLanes()];
+    return [this.queue.journal, ...this.lanes()];
+  }
+
+  lanes(): Lane[] {
+    return this.queue.scanner.ownLanes();
   }
 
   readLanes(): Promise<void> {
@@ -172,7 +178,7 @@ export class QueueSource implements DispatchSource {
 
   /** It includes dead letters that have been redriven. */
   private unscannedCount(): number {
-    return sum(this.queue.scanner.backlogs(), ({ from, end }) => end - from);
+    return sum(this.queue.scanner.backlogs(), unscannedIn);
   }
 
   /** The commands that scan and receive, if one entry can do both. Any other case is left to an ordinary receive. */

@@ -1,6 +1,7 @@
 // What a dispatcher needs of a group or a queue, and what it gives them while it holds their claim.
 import type { ClaimCommand, DispatchState } from "../journal/claims.ts";
 import type { AnyJournal } from "../journal/kind.ts";
+import type { Lane } from "../lane/lanes.ts";
 import type { Delivery, DeliveryOutcome, Target } from "./target.ts";
 
 /** The work that is not under way, as far as this process has read. */
@@ -21,6 +22,7 @@ export interface DispatchSource {
   readonly maxUnderWay: number;
   /** Those whose entries can bring work: the source's own, and then the lanes. */
   journals(): AnyJournal[];
+  lanes(): Lane[];
   /** Catches up on the lanes, and follows topics that have grown or been created again. */
   readLanes(): Promise<void>;
   /** Reads the source's own journal. */

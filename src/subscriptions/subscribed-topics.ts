@@ -4,7 +4,8 @@ import { quote } from "../base/text.ts";
 import type { Group } from "../groups/group.ts";
 import { registerTopic } from "../groups/register-topics.ts";
 import { type GroupPartition, positionOf } from "../groups/state.ts";
-import { type Lane, laneIdsOf, PARALLEL_LANES } from "../lane/lanes.ts";
+import { type Lane, laneIdsOf } from "../lane/lanes.ts";
+import { stableOffsetOf } from "../lane/state.ts";
 import type { Topic } from "../topics/topic.ts";
 import type { GroupSubscription } from "./subscription.ts";
 
@@ -19,6 +20,7 @@ export interface Backlog {
   /** The group's position. Retention may have passed it. */
   from: number;
   startOffset: number;
+  /** The stable offset. */
   endOffset: number;
 }
 
@@ -63,9 +65,10 @@ export class SubscribedTopics {
     for (const { topic, lanes } of this.found.values()) {
       const known = this.group.state.topics.get(topic.name);
       for (const lane of known?.id === topic.id ? lanes : []) {
-        for (const [partition, { startOffset, endOffset }] of lane.state.closed ? [] : lane.state.partitions) {
+        for (const [partition, { startOffset }] of lane.state.closed ? [] : lane.state.partitions) {
           const slot = known?.slots[partition];
           const from = positionOf(slot);
+          const endOffset = stableOffsetOf(lane.state, partition);
           if (slot && from !== undefined && Math.max(from, startOffset) < endOffset)
             yield { topic, lane, partition, slot, from, startOffset, endOffset };
         }
@@ -96,7 +99,7 @@ export class SubscribedTopics {
     const kept = this.found.get(topic.name);
     const lanes =
       kept?.topic.id === topic.id ? kept.lanes : laneIdsOf(topic).map((id) => this.group.services.lanes.get(id));
-    await mapLimited(lanes, PARALLEL_LANES, (lane) => lane.catchUp());
+    await this.group.services.reader.catchUpLanes(lanes);
     return lanes;
   }
 

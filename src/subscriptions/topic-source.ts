@@ -5,6 +5,8 @@ import { keyOf, sessionsOf } from "../groups/state.ts";
 import type { ClaimCommand, DispatchState } from "../journal/claims.ts";
 import { JournalClosed } from "../journal/directory.ts";
 import type { AnyJournal } from "../journal/kind.ts";
+import type { Lane } from "../lane/lanes.ts";
+import { stableOffsetOf } from "../lane/state.ts";
 import { matcherOf } from "./filter.ts";
 import { type PartitionContext, PartitionDelivery } from "./partition-delivery.ts";
 import { retryTimeOf, type Step } from "./retries.ts";
@@ -47,7 +49,11 @@ export class TopicSource implements DispatchSource, PartitionContext {
   }
 
   journals(): AnyJournal[] {
-    return [this.group.journal, ...this.topics.lanes()];
+    return [this.group.journal, ...this.lanes()];
+  }
+
+  lanes(): Lane[] {
+    return this.topics.lanes();
   }
 
   readLanes(): Promise<void> {
@@ -100,8 +106,7 @@ export class TopicSource implements DispatchSource, PartitionContext {
 
   async advance(holder: Holder, backlog: Backlog, step: Step, isFinal: boolean): Promise<boolean> {
     const { topic, lane, partition, from } = backlog;
-    const endOffset = lane.state.partitions.get(partition)?.endOffset ?? 0;
-    const goesOnAtOnce = step.to < endOffset && (step.retry?.notBeforeMs ?? 0) === 0;
+    const goesOnAtOnce = step.to < stableOffsetOf(lane.state, partition) && (step.retry?.notBeforeMs ?? 0) === 0;
     const isLast =
       isFinal && (!holder.mayCall() || (!goesOnAtOnce && this.underWay.size === 1 && this.pending().now === "nothing"));
     const hold = await holder.nextCommand(isLast);

@@ -1,5 +1,5 @@
 import { required } from "../base/errors.ts";
-import { HOUR_MS, MINUTE_MS } from "../base/sizes.ts";
+import { DAY_MS, HOUR_MS, MINUTE_MS } from "../base/sizes.ts";
 import { type Arrival, refuseIfLate } from "../journal/late-requests.ts";
 import type { ClusterItem } from "../storage/cluster-format.ts";
 import type { Context } from "../storage/context.ts";
@@ -30,7 +30,11 @@ const TOPIC_SETTING_BY_NAME: Record<string, SettingName> = {
 /** Coarser ways to say `log.retention.ms`, finest first. */
 const RETENTION_UNITS = { "log.retention.minutes": MINUTE_MS, "log.retention.hours": HOUR_MS };
 
-const OWN_DEFAULTS = { "log.retention.check.interval.ms": "300000", "num.partitions": "1" };
+const OWN_DEFAULTS = {
+  "log.retention.check.interval.ms": "300000",
+  "num.partitions": "1",
+  "transaction.max.timeout.ms": "900000",
+};
 
 const TYPES = new Map<string, SettingType<unknown>>([
   ...Object.entries(TOPIC_SETTING_BY_NAME).map(
@@ -39,6 +43,7 @@ const TYPES = new Map<string, SettingType<unknown>>([
   ...Object.keys(RETENTION_UNITS).map((name) => [name, limit] as const),
   ["log.retention.check.interval.ms", wholeNumber(1)],
   ["num.partitions", wholeNumber(1, MAX_PARTITIONS)],
+  ["transaction.max.timeout.ms", wholeNumber(1, DAY_MS)],
 ]);
 
 export interface Defaults {
@@ -50,6 +55,7 @@ export interface Defaults {
   forTopics: Config;
   partitionCount: number;
   checkIntervalMs: number;
+  maxTransactionMs: number;
 }
 
 /** Settings for the whole cluster. They are kept in the table so that every process agrees on them. */
@@ -94,5 +100,6 @@ function interpret({ config: given }: ClusterItem): Defaults {
   const effective = { ...(Object.fromEntries(inherited) as Config), ...OWN_DEFAULTS, ...given };
   const partitionCount = Number(effective["num.partitions"]);
   const checkIntervalMs = Number(effective["log.retention.check.interval.ms"]);
-  return { given, effective, forTopics, partitionCount, checkIntervalMs };
+  const maxTransactionMs = Number(effective["transaction.max.timeout.ms"]);
+  return { given, effective, forTopics, partitionCount, checkIntervalMs, maxTransactionMs };
 }

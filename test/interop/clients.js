@@ -1,6 +1,8 @@
 // Each client has a small program with the same arguments:
 //   produce BROKER TOPIC [SETTING=VALUE...]               lines of a key, a tab and a value; it adds a header "from"
 //   consume BROKER TOPIC GROUP COUNT [SETTING=VALUE...]   prints key, value and header, then commits and leaves
+//   transact BROKER TOPIC GROUP [SETTING=VALUE...]        sends its lines twice, with offsets for the group: it aborts the
+//                                                         first transaction, at offset 2, and commits the second, at 1
 // They have their libraries' defaults, but for reading from the earliest offset.
 import { join } from "node:path";
 import { java, kcat, tool } from "./processes.js";

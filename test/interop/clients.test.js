@@ -119,17 +119,31 @@ test("cooperative members of two libraries share a group, and a static one comes
   await Promise.all([second.stop(), other.stop()]);
 });
 
-test.each([
-  ["java", "transactional.id=t", /does not have transactions/],
-  ["kcat", "transactional.id=t", /does not have transactions/],
-  ["java", "group.protocol=consumer", /does not support the new CONSUMER group protocol/],
-])("%s with %s fails, and says why", async (name, setting, reason) => {
+test("each library commits and aborts transactions, and each reads only what was committed", async () => {
+  await http.post("/v1/topics", { name: "atomic", partitions: 3 });
+  const writers = ["java", "confluent-kafka", "sarama"];
+  const transact = (name) =>
+    succeed(CLIENTS[name](["transact", server.broker, "atomic", `from-${name}`]), `${saidBy(name).join("\n")}\n`);
+  await Promise.all([...writers.map(transact), produce("kcat", "atomic", ["transactional.id=kcat"])]);
+  for (const name of writers)
+    expect((await http.get(`/v1/groups/from-${name}`)).body.partitions[0].committed, name).toBe(1);
+
+  const committed = [...writers, "kcat"].flatMap((name) => signed(name)).sort();
+  expect((await linesOverHttp(http, "atomic")).sort()).toEqual(committed);
+  for (const name of NAMES) {
+    const group = `atomic-${name}`;
+    expect(await consume(name, "atomic", group, committed.length, ["isolation.level=read_committed"])).toEqual(
+      committed,
+    );
+    expect((await http.get(`/v1/groups/${group}`)).body.lag, name).toBe(0);
+  }
+});
+
+test("Java with group.protocol=consumer fails, and says why", async () => {
   await http.post("/v1/topics", { name: "later" });
-  const args = setting.startsWith("group")
-    ? ["consume", server.broker, "later", "later", "1"]
-    : ["produce", server.broker, "later"];
-  const { code, stderr } = await attempt(CLIENTS[name]([...args, setting]), "k\tv\n", { timeoutMs: 40_000 });
-  expect([code, stderr]).toEqual([1, expect.stringMatching(reason)]);
+  const command = consumer("java", "later", "later", 1, ["group.protocol=consumer"]);
+  const { code, stderr } = await attempt(command, "", { timeoutMs: 40_000 });
+  expect([code, stderr]).toEqual([1, expect.stringMatching(/does not support the new CONSUMER group protocol/)]);
 });
 
 test("TLS and SASL work with the same keys as HTTP", async () => {
@@ -181,5 +195,5 @@ test("TLS and SASL work with the same keys as HTTP", async () => {
 
 test("none of that made the server report a bug", async () => {
   const { code, stderr } = await server.stop();
-  expect([code, linesOf(stderr).filter((line) => !/transactions/.test(line))]).toEqual([0, []]);
+  expect([code, linesOf(stderr)]).toEqual([0, []]);
 });

@@ -9,6 +9,7 @@ import { dataScript } from "./differential/data.js";
 import { AFTER_MAINTENANCE, DELIBERATE } from "./differential/deliberate.js";
 import { groupScript } from "./differential/groups.js";
 import { base64, Session, startCodec } from "./differential/session.js";
+import { transactionScript } from "./differential/transactions.js";
 import { cleanUp, startBucketlog, startKafka } from "./servers.js";
 
 let codec, kafka, bucketlog, ours, theirs;
@@ -36,7 +37,7 @@ afterAll(cleanUp);
 
 async function converse(server, versionOf, suffix) {
   const session = new Session(codec, server.broker, versionOf, suffix);
-  await Promise.all([dataScript, adminScript, groupScript].map((script) => script(session)));
+  await Promise.all([dataScript, adminScript, groupScript, transactionScript].map((script) => script(session)));
   if (server === bucketlog) note(session);
   return session;
 }
@@ -75,7 +76,8 @@ test("versions that Apache Kafka has dropped give the same errors as the oldest 
     labels.map((label) => [label, JSON.stringify(answers.get(label).body).match(/"ErrorCode":-?\d+/g)]);
   const oldest = await converse(bucketlog, (api) => within(0, ours[api], theirs[api]), "oldest");
   for (const round of upTo(3)) {
-    const session = await converse(bucketlog, (api) => within(round, ours[api]), `dropped${round}`);
+    const versionOf = (api) => Math.min(within(round, ours[api]), oldest.versionOf(api));
+    const session = await converse(bucketlog, versionOf, `dropped${round}`);
     const labels = [...oldest.answers.keys()].filter((label) => session.answers.has(label));
     expect(errorsOf(session, labels)).toEqual(errorsOf(oldest, labels));
   }

@@ -5,9 +5,9 @@ import { cleanUp, startBucketlog } from "./servers.js";
 
 afterAll(cleanUp);
 
-test("franz-go's own TestGroupETL passes with its classic balancers", async () => {
+test.each(["TestGroupETL", "TestTxnEtl"])("franz-go's own %s passes with its classic balancers", async (name) => {
   const server = await startBucketlog();
-  const command = [tool("go/kgo.test"), "-test.v", "-test.run", "^TestGroupETL$", "-test.skip", "TestGroupETL/.*/848"];
+  const command = [tool("go/kgo.test"), "-test.v", "-test.run", `^${name}$`, "-test.skip", `${name}/.*/848`];
   const env = {
     KGO_SEEDS: server.broker,
     KGO_TEST_RF: "1",
@@ -15,7 +15,7 @@ test("franz-go's own TestGroupETL passes with its classic balancers", async () =
     KGO_TEST_RECORDS: "500000",
   };
   const { code, stdout, stderr } = await attempt(command, "", { env, timeoutMs: 280_000 });
-  const passed = Array.from(stdout.matchAll(/--- PASS: TestGroupETL\/(\S+)/g), ([, name]) => name).sort();
+  const passed = Array.from(stdout.matchAll(/--- PASS: \w+\/(\S+)/g), ([, balancer]) => balancer).sort();
   expect([code, passed], stdout + stderr.slice(-5000)).toEqual([
     0,
     ["cooperative-sticky", "cooperative-sticky/static", "range"],

@@ -59,10 +59,14 @@ export async function prepareKafka(settings) {
   };
 }
 
-export async function startKafka(settings) {
-  const quick = { "group.initial.rebalance.delay.ms": 0, "offsets.topic.num.partitions": 1 };
+export async function startKafka(settings, jvmFlags) {
+  const quick = {
+    "group.initial.rebalance.delay.ms": 0,
+    "offsets.topic.num.partitions": 1,
+    "transaction.state.log.num.partitions": 1,
+  };
   const kafka = await prepareKafka({ ...quick, ...settings });
-  const running = kafka.launch(undefined, { timeoutMs: 900_000 });
+  const running = kafka.launch(jvmFlags, { timeoutMs: 900_000 });
   const accepts = async () => {
     const socket = connect(kafka.port, "127.0.0.1");
     return once(socket, "connect").finally(() => socket.destroy());

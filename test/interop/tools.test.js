@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { upTo } from "../../src/base/collections.ts";
 import { until } from "../support/wait.js";
-import { linesOf } from "./clients.js";
+import { CLIENTS, linesOf } from "./clients.js";
 import { java, start, startTools, succeed } from "./processes.js";
 import { cleanUp, newFolder, startBucketlog } from "./servers.js";
 
@@ -90,6 +90,28 @@ test("both perf-test tools", async () => {
     /^20000 records sent/m,
   );
   expect(await inJvm(`${TOOLS}.ConsumerPerformance`, `${load} --timeout 60000`)).toMatch(/, 19\.0735, [\d.]+, 20000, /);
+});
+
+test("kafka-transactions lists, describes and ends an open transaction", async () => {
+  const transactions = (line) => inJvm(`${TOOLS}.TransactionsCommand`, line);
+  await http.post("/v1/topics", { name: "open" });
+  const producer = start(CLIENTS.kcat(["produce", server.broker, "open", "transactional.id=slow"]));
+  // kcat reads its input in blocks, and commits when that ends.
+  producer.child.stdin.write("k\tv\n".repeat(5000));
+  const isOpen = async () => (await http.get("/v1/topics/open")).body.partitions[0].endOffset > 0;
+  await until("its first records", isOpen);
+  const [{ producerId }] = (await http.get("/v1/transactions")).body.transactions;
+
+  expect(await transactions("list")).toMatch(new RegExp(`^slow \\d+ ${producerId} Ongoing$`, "m"));
+  expect(await transactions("describe --transactional-id slow")).toMatch(/slow \d+ 0 Ongoing 60000 \d+ \d+ open-0/);
+  expect(await transactions("describe-producers --topic open --partition 0")).toMatch(
+    new RegExp(`^${producerId} 0 .* 0$`, "m"),
+  );
+  expect(linesOf(await transactions("find-hanging --topic open --partition 0"))).toHaveLength(1);
+  await transactions("forceTerminateTransaction --transactionalId slow");
+  expect(await transactions("list")).toContain("CompleteAbort");
+  producer.child.stdin.end();
+  expect([(await producer.ended).code, await http.readAll("open")]).toEqual([1, []]);
 });
 
 test("a share consumer fails, and says why", async () => {

@@ -57,10 +57,3 @@ test("a topic's settings hold for batches as they do over HTTP", async () => {
   expect(Number(stamped.logAppendTime)).toBeGreaterThan(5);
   expect(await http.readAll("stamped")).toMatchObject([{ timestamp: Number(stamped.logAppendTime) }]);
 });
-
-test("a transactional producer is refused at once, and the log says why", async () => {
-  const { producer, world } = await newBroker();
-  const starting = producer({ transactionalId: "t", retry: { retries: 1 } }).then((sender) => sender.transaction());
-  await expect(starting).rejects.toMatchObject({ retriable: false });
-  expect(world.warnings[0]).toMatch(/does not have transactions/);
-});

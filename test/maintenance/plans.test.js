@@ -122,6 +122,12 @@ describe("segments are joined", () => {
     const join = (spanMs) => joinExtents(settingsOf(config), extent(1, 10), extent(1, 10 + spanMs));
     expect([extentOf({ ...join(maxMs), other: 1 }), join(maxMs + 1)]).toEqual([extent(2, 10, 10 + maxMs), undefined]);
   });
+
+  test("up to 20,000 aborted transactions", () => {
+    const withAborts = (abortCount) => ({ ...extent(1, 1), abortCount });
+    const join = (count) => joinExtents(settingsOf({}), withAborts(1), withAborts(count - 1));
+    expect([join(20_000).abortCount, join(20_001)]).toEqual([20_000, undefined]);
+  });
 });
 
 describe("cutting", () => {

@@ -1,12 +1,14 @@
 // An earlier release's client and program, against today's server on a cluster at the newest format level.
 import { join } from "node:path";
-import { afterAll, beforeAll, describe, expect, inject, test } from "vitest";
+import kafkajs from "kafkajs";
+import { afterAll, beforeAll, describe, expect, inject, onTestFinished, test } from "vitest";
 import { BucketlogClient } from "../../src/client/index.ts";
 import { apiAt } from "../support/api.js";
 import { newAwsStorage } from "../support/aws-services.js";
 import { collect } from "../support/client.js";
 import { run, startServer, stopAll } from "../support/program.js";
 import { RELEASES } from "./releases.js";
+import { kafkaAt } from "./traffic.js";
 
 describe.each(RELEASES)("release $name", (release) => {
   const startOnNewStorage = (start) => start([...newAwsStorage(inject("services")).flags, "--create-storage"]);
@@ -68,6 +70,41 @@ describe.each(RELEASES)("release $name", (release) => {
     ]);
     expect(await printed("topics list")).toContain("lines");
     expect(await printed("groups list")).toMatch(/^g\b/m);
+  });
+
+  test("its client and its program read a topic that has committed, aborted and open transactions", async () => {
+    const { BucketlogClient: ReleasedClient } = await import(join(release.folder, "dist/client.js"));
+    const client = new ReleasedClient({ url: server.url });
+    await client.admin.createTopic("atomic");
+    await client.admin.putQueue("atomic", { topic: "atomic" });
+    const producer = kafkaAt(server).producer({
+      transactionalId: "t",
+      createPartitioner: kafkajs.Partitioners.DefaultPartitioner,
+    });
+    await producer.connect();
+    onTestFinished(() => producer.disconnect());
+    for (const [value, end] of [
+      ["one", "commit"],
+      ["aborted", "abort"],
+      ["two", "commit"],
+      ["aborted", "abort"],
+      ["open"],
+    ]) {
+      const transaction = await producer.transaction();
+      await transaction.send({ topic: "atomic", messages: [{ value }] });
+      await transaction[end]?.();
+    }
+
+    const valuesOf = (records) => records.map(({ value }) => value);
+    const drained = [];
+    const consumer = client.consumer({ group: "atomic", topics: ["atomic"], maxRecords: 1 });
+    const { caughtUp } = await consumer.drain((records) => drained.push(...records), Date.now() + 40_000);
+    const read = await collect(client.reader("atomic", { untilEnd: true, maxRecords: 1 }));
+    const received = await client.queue("atomic").receive({ maxMessages: 10, waitMs: 0 });
+    expect([drained, read, received].map(valuesOf)).toEqual(Array(3).fill(["one", "two"]));
+    expect([caughtUp, (await client.admin.describeGroup("atomic")).lag]).toEqual([true, 0]);
+    const printed = await release.run(["consume", "atomic", "--exit-at-end", "--url", server.url]);
+    expect(printed).toMatchObject({ code: 0, stdout: "one\ntwo\n" });
   });
 
   test("gzipped requests pass from its client to today's server, and from today's client to its server", async () => {

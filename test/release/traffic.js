@@ -5,7 +5,7 @@ import { apiAt } from "../support/api.js";
 import { startWebhook } from "../support/loopback-webhook.js";
 import { until } from "../support/wait.js";
 
-const kafkaAt = ({ broker }) => new kafkajs.Kafka({ brokers: [broker], logLevel: kafkajs.logLevel.NOTHING });
+export const kafkaAt = ({ broker }) => new kafkajs.Kafka({ brokers: [broker], logLevel: kafkajs.logLevel.NOTHING });
 
 export async function produceOverKafka(server, topic, messages) {
   const producer = kafkaAt(server).producer({ createPartitioner: kafkajs.Partitioners.DefaultPartitioner });

@@ -13,7 +13,10 @@ const FLAGS = "--noEmit --strict --exactOptionalPropertyTypes --module nodenext 
  * The values that have joined a union, each after one that it had. A server returns them to any client, so the types must
  * have them, though a `switch` that covered the whole union no longer does. docs/upgrading.md lists each.
  */
-const ADDED_TO_UNIONS = { '| "queue"': '| "subscription"', '| "queue_not_found"': '| "subscription_not_found"' };
+const ADDED_TO_UNIONS = {
+  '| "queue"': '| "subscription" | "transaction"',
+  '| "queue_not_found"': '| "subscription_not_found" | "transaction_not_found"',
+};
 
 const withAdditions = (text) =>
   Object.entries(ADDED_TO_UNIONS).reduce((all, [had, added]) => all.replaceAll(had, `${had} ${added}`), text);

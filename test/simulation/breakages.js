@@ -1,3 +1,5 @@
+import { TRANSACTION_BREAKAGES } from "./transactions/breakages.js";
+
 /**
  * Deliberate faults in the product, each of which the simulator must catch with one of the violations named. They are
  * applied to a bundle as it is built, so the source has no switch for them. `find` must occur exactly once in `file`.
@@ -195,7 +197,7 @@ export const BREAKAGES = [
   {
     name: "serving a poll from a stale view of the group",
     file: "src/journal/directory.ts",
-    find: "await named.journal.catchUp();\n        if (",
+    find: "await (mayBeStale ? named.journal.catchUpIfStale() : named.journal.catchUp());\n        if (",
     put: "if (named.journal.position === 0) await named.journal.catchUp();\n        if (",
     caughtAs: ["two owners"],
     needs: ({ groupMembers, options }) => groupMembers > 0 && options.journal.cachedGroupsOrQueues > 1,
@@ -361,8 +363,8 @@ export const BREAKAGES = [
     name: "not waking the dispatcher after a reset",
     of: "subscriptions",
     file: "src/groups/group.ts",
-    find: 'return kind === "reset" ||',
-    put: "return false &&",
+    find: 'kind === "reset" || (',
+    put: "false && (",
     caughtAs: ["reset undone"],
     needs: ({ isStrict, servers, subscriptions }) => isStrict && servers === 0 && subscriptions.topic,
   },
@@ -453,6 +455,7 @@ export const BREAKAGES = [
     put: "key.reserves || first ? null : runs",
     caughtAs: ["duplicate"],
   },
+  ...TRANSACTION_BREAKAGES,
 ];
 
 function adopts({ options, upgradeAtMs, fastIntake }) {

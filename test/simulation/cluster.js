@@ -178,6 +178,7 @@ export class Cluster {
   noteWarning(process, message) {
     this.log?.(`${this.time.nowMs() % 1e7} ${process.name} warns: ${message}`);
     this.hasLostIndexItem ||= message.startsWith("Scheduling maintenance");
+    if (/its journal no longer has it/.test(message)) this.violations.push(["transaction never ended", message]);
     if (ALARMING.test(message))
       this.violations.push([/missing/.test(message) ? "reference to a deleted object" : "unexpected error", message]);
   }

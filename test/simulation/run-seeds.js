@@ -1,8 +1,10 @@
-import { RARE_DISPATCH_PATHS, RARE_PATHS } from "../../src/base/observer.ts";
+import { RARE_DISPATCH_PATHS, RARE_PATHS, RARE_TRANSACTION_PATHS } from "../../src/base/observer.ts";
 import { FAULTS, planRun } from "./plan.js";
 import { simulate } from "./simulate.js";
 import { DISPATCH_FAULTS, planSubscriptions } from "./subscriptions/plan.js";
 import { simulateSubscriptions } from "./subscriptions/simulate.js";
+import { PATHS_WITH_MARKERS, planTransactions, TRANSACTION_FAULTS } from "./transactions/plan.js";
+import { simulateTransactions } from "./transactions/simulate.js";
 
 /** The kinds of run. `counted` is everything whose count is reported, and must not stay at zero. */
 export const SIMULATIONS = {
@@ -15,6 +17,11 @@ export const SIMULATIONS = {
     plan: planSubscriptions,
     simulate: simulateSubscriptions,
     counted: [...RARE_DISPATCH_PATHS, ...DISPATCH_FAULTS],
+  },
+  transactions: {
+    plan: planTransactions,
+    simulate: simulateTransactions,
+    counted: [...RARE_TRANSACTION_PATHS, ...PATHS_WITH_MARKERS, ...TRANSACTION_FAULTS],
   },
 };
 

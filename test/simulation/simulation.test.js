@@ -5,7 +5,11 @@ import { addCounts, runSeeds, SIMULATIONS } from "./run-seeds.js";
 
 const [MIN_SEEDS, MAX_SEEDS] = [byLength({ short: 8, long: 100 }), 150];
 /** Together these reach everything. When a change to the core moves their histories, the test goes on to others. */
-const FIRST_SEEDS = { log: [286, 191, 52, 155, 200, 64, 70, 110], subscriptions: [114, 12, 103, 83, 30, 74, 98] };
+const FIRST_SEEDS = {
+  log: [286, 191, 52, 155, 200, 64, 70, 110],
+  subscriptions: [114, 12, 103, 83, 30, 74, 98],
+  transactions: [41, 71, 96, 122],
+};
 
 describe.each(Object.entries(SIMULATIONS))("%s", (of, { simulate, counted }) => {
   test("the first seeds keep the promises, and reach every rare path and fault", async () => {

@@ -2,14 +2,17 @@ import { deepStrictEqual } from "node:assert/strict";
 import { groupMachine } from "../../src/groups/machine.ts";
 import { laneMachine } from "../../src/lane/machine.ts";
 import { queueMachine } from "../../src/queues/machine.ts";
+import { transactionMachine } from "../../src/transactions/machine.ts";
 import { checkGroupState } from "./invariants/group.js";
 import { checkLaneChange, checkLaneState, risingNumbersOf } from "./invariants/lane.js";
 import { checkQueueState } from "./invariants/queue.js";
+import { checkTransactionalIdState } from "./invariants/transactional-id.js";
 
 const CHECKS = new Map([
   [laneMachine, { checkState: checkLaneState, before: risingNumbersOf, checkChange: checkLaneChange }],
   [groupMachine, { checkState: checkGroupState }],
   [queueMachine, { checkState: checkQueueState }],
+  [transactionMachine, { checkState: checkTransactionalIdState }],
 ]);
 
 /**

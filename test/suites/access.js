@@ -3,7 +3,7 @@ import { until } from "../support/wait.js";
 
 const PUBLIC = ["health", "ready", "openapi"];
 /** Any key may call these, and sees only what it has a permission on. */
-const FILTERED = ["listTopics", "listGroups", "listQueues", "listSubscriptions"];
+const FILTERED = ["listTopics", "listGroups", "listQueues", "listSubscriptions", "listTransactions"];
 
 const OF_NO_TOPIC = { createProducer: 201, ownPermissions: 200 };
 
@@ -44,6 +44,7 @@ export function everyRouteSuite(open) {
       leave: { cursor },
       resetOffsets: { to: "latest" },
       putQueue: { topic: "secret" },
+      transact: { writes: [{ topic: "secret", records: [{ value: "v" }] }] },
       ...Object.fromEntries(
         ["ack", "release", "extend", "reject"].map((action) => [action, { receipts: ["000000000000.1"] }]),
       ),

@@ -92,11 +92,14 @@ export function scenario(name, body, { latencyMs, seed, level } = {}) {
 
 const toBytes = (field) => (typeof field === "string" ? Buffer.from(field) : (field ?? null));
 
-/** Records may be given as their values. */
+/** A record may be given as its value. */
+export function toRecord(record) {
+  const { key, value, ...rest } = typeof record === "string" ? { value: record } : record;
+  return { headers: [], ...rest, key: toBytes(key), value: toBytes(value) };
+}
+
 export function produce(process, topic, records, fields = {}) {
-  const toRecord = ({ key, value, ...rest }) => ({ headers: [], ...rest, key: toBytes(key), value: toBytes(value) });
-  const full = records.map((record) => toRecord(typeof record === "string" ? { value: record } : record));
-  return process.producer.produce({ topic, records: full, ...fields });
+  return process.producer.produce({ topic, records: records.map(toRecord), ...fields });
 }
 
 export function fetchPage(process, topic, fields = {}) {

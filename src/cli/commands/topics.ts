@@ -90,6 +90,12 @@ async function describe(name: string, flags: ClientFlags): Promise<void> {
     ...settingLines(topic),
     "",
     ...tableLines([["PARTITION", "EARLIEST", "LATEST", "LEADER", "EPOCH", "BYTES"], ...partitions]),
+    ...topic.partitions
+      .filter(({ endOffset }) => endOffset !== undefined)
+      .map(
+        (one) =>
+          `An open transaction holds readers of partition ${one.partition} at ${one.latest}. It ends at ${one.endOffset}.`,
+      ),
   ]);
 }
 

@@ -139,8 +139,13 @@ export class Coordinator extends GroupApi {
     return commitOffsets(this.services, name, claimOf(claim), offsets, requester);
   }
 
-  committed(name: string, only?: readonly string[], { grants } = this.trusted()): ReturnType<typeof fetchOffsets> {
-    return fetchOffsets(this.services, name, only, grants);
+  committed(
+    name: string,
+    only?: readonly string[],
+    { grants } = this.trusted(),
+    requiresStable = false,
+  ): ReturnType<typeof fetchOffsets> {
+    return fetchOffsets(this.services, name, only, grants, requiresStable);
   }
 
   async describe(name: string, { grants } = this.trusted()): Promise<ClassicDescription> {

@@ -1,4 +1,4 @@
-// Kafka's OffsetCommit and OffsetFetch.
+// Kafka's OffsetCommit, TxnOffsetCommit and OffsetFetch.
 
 import type { Grants } from "../../auth/permissions.ts";
 import { NEEDS, type Requester, requireOffsetCommit } from "../../auth/required-permissions.ts";
@@ -6,16 +6,20 @@ import { mapLimited } from "../../base/async.ts";
 import { groupBy } from "../../base/collections.ts";
 import { orIf, required } from "../../base/errors.ts";
 import { type Arrival, notAfterDeletion, refuseIfOvertaken, refuseIfTooOld } from "../../journal/late-requests.ts";
+import { type TransactionClaim, TransactionRefused } from "../../journal/participant.ts";
 import { PARALLEL_LANES } from "../../lane/lanes.ts";
 import type { GroupApiServices } from "../api.ts";
 import { type OffsetCommit, packOffset } from "../commands.ts";
 import type { Group } from "../group.ts";
+import type { TopicOffsets } from "../packed-offsets.ts";
 import { registerTopic, topicKeepsChanging } from "../register-topics.ts";
-import { type Committed, type GroupPartition, isInUse, keyOf, slotOf } from "../state.ts";
+import { type Committed, type GroupPartition, isInUse, keyOf, pendingKeysOf, slotOf } from "../state.ts";
 import { commitRefusal } from "./apply.ts";
 import type { Claim } from "./commands.ts";
 import { refuseIf, refuseIfRefused } from "./refusal.ts";
 import { trackTopics } from "./topics.ts";
+
+export type FetchedOffset = Omit<Committed, "timeMs"> & { isPending?: true };
 
 /** The partitions must exist. Appends nothing if nothing would change. A generation below 0 marks a non-member. */
 export async function commitOffsets(
@@ -25,8 +29,7 @@ export async function commitOffsets(
   offsets: readonly OffsetCommit[],
   requester: Requester,
 ): Promise<undefined> {
-  // As in Kafka, a partition that is named twice gets its last offset.
-  const byTopic = groupBy(new Map(offsets.map((one) => [keyOf(one), one])).values(), ({ topic }) => topic);
+  const byTopic = lastByTopic(offsets);
   for (const topic of byTopic.keys()) requireOffsetCommit(requester.grants, name, claim.generation, topic);
   refuseIfTooOld(context.runtime, requester);
 
@@ -53,6 +56,29 @@ export async function commitOffsets(
     if (outcome.kind === "stale") throw topicKeepsChanging(topics.map((topic) => topic.name).join());
   };
   return directory.using(name, notAfterDeletion(work), { create: claim.generation < 0 });
+}
+
+/** Kafka's TxnOffsetCommit. The partitions must exist, and the transaction's journal must name the group. */
+export async function pendOffsets(
+  group: Group,
+  { claim, transaction }: { claim: Claim; transaction: TransactionClaim },
+  offsets: readonly OffsetCommit[],
+  request: Arrival,
+): Promise<void> {
+  const byTopic = lastByTopic(offsets);
+  if (claim.generation >= 0) await trackTopics(group, [...byTopic.keys()]);
+  const topics: TopicOffsets[] = [];
+  for (const [name, own] of byTopic)
+    topics.push({ name, id: await idOf(group, name, own, request), offsets: own.map(packOffset) });
+  const outcome = await group.append({ kind: "classic-pend", transaction, claim, topics });
+  refuseIfRefused(outcome);
+  if (outcome.kind === "transaction_refused") throw new TransactionRefused(outcome.reason);
+  if (outcome.kind === "stale") throw topicKeepsChanging([...byTopic.keys()].join());
+}
+
+/** As in Kafka, a partition that is named twice gets its last offset. */
+function lastByTopic(offsets: readonly OffsetCommit[]): Map<string, OffsetCommit[]> {
+  return groupBy(new Map(offsets.map((one) => [keyOf(one), one])).values(), ({ topic }) => topic);
 }
 
 /**
@@ -83,25 +109,31 @@ async function idOf(group: Group, name: string, offsets: readonly OffsetCommit[]
 /**
  * Returns committed offsets by topic and partition, for `only` or for all visible topics. Offsets in a deleted topic of
  * the same name are left out. While there are members, starting positions are returned as if they were committed.
+ * With `requiresStable`, an offset that a transaction is about to change is withheld.
  */
 export async function fetchOffsets(
   { directory, topics }: GroupApiServices,
   name: string,
   only: readonly string[] | undefined,
   grants: Grants,
-): Promise<Map<string, Map<number, Omit<Committed, "timeMs">>>> {
+  requiresStable = false,
+): Promise<Map<string, Map<number, FetchedOffset>>> {
   grants.require(...NEEDS.seeGroup, name);
   const isWanted = (topic: string): boolean =>
     (only?.includes(topic) ?? true) && grants.allow(...NEEDS.seeTopic, topic);
   const read = ({ state }: Group) => {
     const hasMembers = state.classic.members.length > 0;
-    const offsetsIn = (slots: GroupPartition[]) =>
-      slots.flatMap(({ committed, start }, partition) => {
+    const withheld = requiresStable ? pendingKeysOf(state) : undefined;
+    const offsetsIn = (topic: string, slots: GroupPartition[]) =>
+      slots.flatMap(({ committed, start }, partition): (readonly [number, FetchedOffset])[] => {
+        if (withheld?.has(keyOf({ topic, partition }))) return [[partition, { offset: -1, isPending: true }]];
         const shown = hasMembers && start !== undefined ? { offset: start } : committed;
         return shown ? [[partition, shown] as const] : [];
       });
     const wanted = [...state.topics.values()].filter((topic) => isWanted(topic.name));
-    return Promise.resolve(wanted.map(({ slots, ...topic }) => ({ ...topic, offsets: new Map(offsetsIn(slots)) })));
+    return Promise.resolve(
+      wanted.map(({ slots, ...topic }) => ({ ...topic, offsets: new Map(offsetsIn(topic.name, slots)) })),
+    );
   };
   const known = await directory.using(name, read).catch(orIf("group_not_found", []));
   const entries = await mapLimited(known, PARALLEL_LANES, async ({ name: topic, id, offsets }) =>

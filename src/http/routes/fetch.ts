@@ -4,6 +4,7 @@ import type { Start } from "../../fetch/fetcher.ts";
 import type { Api } from "../api.ts";
 import { DEFAULT_FETCH_RECORDS, fetchLimits, MAX_FETCH_RECORDS, MAX_WAIT_MS } from "../limits.ts";
 import { fromBase64 } from "../records-from-json.ts";
+import { rangeOnWire } from "../offset-range.ts";
 import { encoding, numeral, partitionParams, timestampNumeral } from "../request-schemas.ts";
 import { fetchAnswer } from "../wire-schemas.ts";
 
@@ -97,18 +98,22 @@ export function fetchRoutes(api: Api): void {
       query: z.strictObject({ timestamp: timestampNumeral("Milliseconds since 1970.").optional() }),
       responses: {
         200: {
-          description: "latest is the offset that the next record will get.",
+          description: "latest is the offset that the next record will get, or else the first of an open transaction.",
           schema: z.object({
             earliest: z.int(),
             latest: z.int(),
+            endOffset: z
+              .int()
+              .optional()
+              .describe("While a transaction is open, the offset that the next record will get."),
             offset: z.int().nullable().describe("Of the first record at or after the timestamp."),
           }),
         },
       },
     },
     async ({ params, query, context }) => {
-      const { earliest, latest, found } = await fetcher.offsets(params.topic, params.partition, query.timestamp);
-      return context.json({ earliest, latest, offset: found?.offset ?? null });
+      const { found, ...range } = await fetcher.offsets(params.topic, params.partition, query.timestamp);
+      return context.json({ ...rangeOnWire(range), offset: found?.offset ?? null });
     },
   );
 }

@@ -1,6 +1,7 @@
 import { z } from "@hono/zod-openapi";
 import type { Grants } from "../../auth/permissions.ts";
 import { NEEDS } from "../../auth/required-permissions.ts";
+import { omit } from "../../base/collections.ts";
 import type { NameFilters } from "../../groups/admin.ts";
 import { MAX_GROUP_PARTITIONS } from "../../groups/commands.ts";
 import { MAX_TIMESTAMP } from "../../records/record.ts";
@@ -53,7 +54,10 @@ export function groupRoutes(api: Api): void {
       summary: "Describe a group, with its members, offsets and lag",
       responses: { 200: { description: "The group.", schema: groupDescription } },
     },
-    async ({ params, context, ...requester }) => context.json(await groups.describe(params.group, requester)),
+    async ({ params, context, ...requester }) => {
+      const group = await groups.describe(params.group, requester);
+      return context.json({ ...group, partitions: group.partitions.map((one) => omit(one, "position")) });
+    },
   );
 
   api.route(

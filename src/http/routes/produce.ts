@@ -1,24 +1,17 @@
 import { z } from "@hono/zod-openapi";
-import { BucketlogError, invalid } from "../../base/errors.ts";
+import { invalid } from "../../base/errors.ts";
 import { looksIssued, newProducerId } from "../../lane/producer-ids.ts";
 import type { ProduceRequest } from "../../produce/request.ts";
 import { checkReadable } from "../answer-records.ts";
 import type { Api } from "../api.ts";
-import { MAX_IDEMPOTENCY_KEY_LENGTH, MAX_RECORDS_PER_PRODUCE } from "../limits.ts";
 import { newRecord, toNewRecord } from "../records-from-json.ts";
 import { encoding, topicParams } from "../request-schemas.ts";
 import { placement } from "../wire-schemas.ts";
-
-/** Runs before each record is validated, so that a request with too many records is refused quickly. */
-function limitCount(records: unknown): unknown {
-  if (!Array.isArray(records) || records.length <= MAX_RECORDS_PER_PRODUCE) return records;
-  const detail = `records: there are more than ${MAX_RECORDS_PER_PRODUCE}. Split them into several requests.`;
-  throw new BucketlogError("too_large", detail, { fields: { field: "records" } });
-}
+import { expectedOffset, idempotencyHeader, idempotencyKeyOf, partitioner, recordList } from "./write-schemas.ts";
 
 const produceBody = z.strictObject({
-  records: z.preprocess(limitCount, z.array(newRecord).min(1).max(MAX_RECORDS_PER_PRODUCE)),
-  expectedOffset: z.int().min(0).optional().describe("Append only if the partition ends here."),
+  records: recordList,
+  expectedOffset,
   producer: z
     .strictObject({
       id: z.int().min(0).refine(looksIssued, "it is not an id that POST /v1/producers gave."),
@@ -42,7 +35,7 @@ const produceBody = z.strictObject({
 const produceQuery = z.strictObject({
   acks: z.enum(["0", "1", "all", "-1"]).default("all").describe("Only 0 does not wait for the commit."),
   encoding,
-  partitioner: z.enum(["sticky", "round-robin"]).default("sticky").describe("For keyless records."),
+  partitioner,
 });
 
 export function produceRoutes(api: Api): void {
@@ -57,7 +50,7 @@ export function produceRoutes(api: Api): void {
       summary: "Append records",
       params: topicParams,
       query: produceQuery,
-      headers: z.object({ "Idempotency-Key": z.string().min(1).max(MAX_IDEMPOTENCY_KEY_LENGTH).optional() }),
+      headers: idempotencyHeader,
       body: produceBody,
       record: newRecord,
       responses: {
@@ -74,7 +67,7 @@ export function produceRoutes(api: Api): void {
         topic: params.topic,
         records: body.records.map((record, index) => toNewRecord(record, index, query.encoding)),
         partitioner: query.partitioner,
-        idempotencyKey: checkIdempotencyKey(context.req.header("idempotency-key")),
+        idempotencyKey: idempotencyKeyOf(context),
         expectedOffset: body.expectedOffset,
         producer: body.producer && {
           ...body.producer,
@@ -106,9 +99,4 @@ export function produceRoutes(api: Api): void {
     },
     async ({ context }) => context.json({ id: await newProducerId(api.bucketlog.context.metadata), epoch: 0 }, 201),
   );
-}
-
-function checkIdempotencyKey(key: string | undefined): string | undefined {
-  if (key === undefined || (key.length > 0 && key.length <= MAX_IDEMPOTENCY_KEY_LENGTH)) return key;
-  throw invalid("Idempotency-Key", `it must be 1 to ${MAX_IDEMPOTENCY_KEY_LENGTH} characters long.`);
 }

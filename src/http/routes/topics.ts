@@ -5,6 +5,7 @@ import { isInert, withDefaults } from "../../topics/settings.ts";
 import { MAX_LANES, MAX_PARTITIONS, type Topic } from "../../topics/topic.ts";
 import type { Api } from "../api.ts";
 import { MAX_TOPICS_PER_PAGE } from "../limits.ts";
+import { rangeOnWire } from "../offset-range.ts";
 import {
   configChanges,
   nameLike,
@@ -23,14 +24,23 @@ function summarise(topic: Topic): z.output<typeof topicSummary> {
   return { name, id, partitionCount, lanes, replicationFactor, createdAt };
 }
 
-function describe(topic: Topic, partitions: PartitionDescription[]): z.output<typeof topicDescription> {
+function describe(
+  topic: Topic,
+  partitions: (PartitionDescription & { sizeBytes?: number })[],
+): z.output<typeof topicDescription> {
   const overridden = Object.keys(topic.config).sort();
   return {
     ...summarise(topic),
     config: withDefaults({ ...topic.defaults, ...topic.config }),
     overridden,
     inert: overridden.filter(isInert),
-    partitions: partitions.map((range, partition) => ({ partition, ...range })),
+    partitions: partitions.map(({ leader, leaderEpoch, sizeBytes, ...range }, partition) => ({
+      partition,
+      ...rangeOnWire(range),
+      leader,
+      leaderEpoch,
+      sizeBytes,
+    })),
   };
 }
 
@@ -75,6 +85,8 @@ export function topicRoutes(api: Api): void {
       const partitions = upTo(topic.partitionCount).map(() => ({
         earliest: 0,
         latest: 0,
+        stable: 0,
+        recordsEnd: 0,
         leader: null,
         leaderEpoch: 0,
       }));

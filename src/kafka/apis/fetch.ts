@@ -64,7 +64,7 @@ export const fetch = defineApi(
           highWatermark: int64OrNone,
           lastStableOffset: int64OrNone,
           startOffset: since(5, int64OrNone),
-          abortedTransactions: nullable(list({})),
+          abortedTransactions: nullable(list({ producerId: int64, firstOffset: int64 })),
           preferredReplica: since(11, int32OrNone),
           records: bytes,
         }),
@@ -97,6 +97,7 @@ export const fetch = defineApi(
         minBytes,
         maxBytes: Math.min(maxBytes, MAX_FETCH_BYTES),
         waitMs: Math.min(waitMs, MAX_FETCH_WAIT_MS),
+        readsUncommitted: isolationLevel === 0,
         signal: call.signal,
         reservation: call.reservation,
         check: (topic) => call.grants.require("read", "topic", topic),
@@ -108,20 +109,29 @@ export const fetch = defineApi(
     if (!grants) return undefined;
 
     const answerFor = (source: BatchSource) => {
-      const { batches, nextOffset, topic, earliest, latest, error } = required(fetched.get(source), "a result");
+      const {
+        batches,
+        nextOffset,
+        topic,
+        earliest,
+        latest,
+        stable,
+        aborted = [],
+        error,
+      } = required(fetched.get(source), "a result");
       if (error !== undefined || !topic) return { partition: source.partition, ...failureOf(error, call) };
       if (!grants.allow("read", "topic", source.topic))
         return { partition: source.partition, errorCode: ERROR.TOPIC_AUTHORIZATION_FAILED };
       call.positions.note(source, topic.id, nextOffset);
       const isGap = batches.length === 0 && nextOffset > source.offset;
       const gap = isGap && new Batch(batchAcrossGap(call.version, source.offset, nextOffset));
-      const abortedTransactions = isolationLevel === 0 ? null : [];
+      const abortedTransactions = aborted.map(([producerId, firstOffset]) => ({ producerId, firstOffset }));
       return {
         partition: source.partition,
         highWatermark: latest,
-        lastStableOffset: latest,
+        lastStableOffset: stable,
         startOffset: earliest,
-        abortedTransactions,
+        abortedTransactions: isolationLevel === 0 ? null : abortedTransactions,
         records: gap ? gap.inParts(leaderEpochOf(topic)) : batches,
       };
     };

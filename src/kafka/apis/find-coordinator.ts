@@ -4,11 +4,10 @@ import { defineApi } from "../define-api.ts";
 import { groupNameOf } from "../empty-group-id.ts";
 import { KafkaError } from "../errors.ts";
 import { eachItem } from "../per-item-errors.ts";
-import { noTransactions } from "./init-producer-id.ts";
 
 const KEY_TYPE = { group: 0, transaction: 1 };
 
-/** Any server can coordinate any group. Sending all its members to one server only makes rebalances faster. */
+/** Any server can coordinate any group or transaction. Sending all of one's requests to one server only makes them faster. */
 export const findCoordinator = defineApi(
   {
     key: 10,
@@ -43,10 +42,9 @@ export const findCoordinator = defineApi(
       call.version < 4 ? [key] : keys,
       (name) => ({ key: name }),
       (name) => {
-        if (keyType === KEY_TYPE.transaction) throw noTransactions(call);
-        if (keyType !== KEY_TYPE.group)
-          throw new KafkaError("UNSUPPORTED_VERSION", "Bucketlog does not have share groups.");
-        call.grants.require(...NEEDS.seeGroup, groupNameOf(name));
+        if (keyType === KEY_TYPE.transaction) call.grants.require(...NEEDS.seeTransaction, name);
+        else if (keyType === KEY_TYPE.group) call.grants.require(...NEEDS.seeGroup, groupNameOf(name));
+        else throw new KafkaError("UNSUPPORTED_VERSION", "Bucketlog does not have share groups.");
         return brokers.chosenFor(name);
       },
     );

@@ -1,10 +1,13 @@
 import type { Api } from "../define-api.ts";
+import { addOffsetsToTxn, addPartitionsToTxn } from "./add-to-transaction.ts";
 import { alterConfigs, incrementalAlterConfigs } from "./alter-configs.ts";
 import { apiVersions } from "./api-versions.ts";
 import { createPartitions, createTopics } from "./create-topics-and-partitions.ts";
 import { deleteRecords, deleteTopics } from "./delete-topics-and-records.ts";
 import { describeAcls, describeCluster, listPartitionReassignments } from "./describe-cluster.ts";
 import { describeConfigs } from "./describe-configs.ts";
+import { describeProducers, describeTransactions, listTransactions } from "./describe-transactions.ts";
+import { endTxn } from "./end-transaction.ts";
 import { deleteGroups, describeGroups, listGroups } from "./group-admin.ts";
 import { fetch } from "./fetch.ts";
 import { findCoordinator } from "./find-coordinator.ts";
@@ -13,7 +16,7 @@ import { initProducerId } from "./init-producer-id.ts";
 import { joinGroup, syncGroup } from "./join-and-sync-group.ts";
 import { listOffsets, offsetForLeaderEpoch } from "./list-offsets.ts";
 import { metadata } from "./metadata.ts";
-import { offsetCommit, offsetDelete } from "./offset-commit.ts";
+import { offsetCommit, offsetDelete, txnOffsetCommit } from "./offset-commit.ts";
 import { offsetFetch } from "./offset-fetch.ts";
 import { produce } from "./produce.ts";
 import { saslAuthenticate, saslHandshake } from "./sasl.ts";
@@ -50,4 +53,11 @@ export const APIS: readonly Api[] = [
   produce,
   saslHandshake,
   saslAuthenticate,
+  addPartitionsToTxn,
+  addOffsetsToTxn,
+  txnOffsetCommit,
+  endTxn,
+  describeProducers,
+  describeTransactions,
+  listTransactions,
 ].sort((left, right) => left.key - right.key);

@@ -36,7 +36,7 @@ export const listOffsets = defineApi(
       }),
     },
   },
-  async ({ topics }, call) => ({
+  async ({ topics, isolationLevel }, call) => ({
     topics: await eachPartition(call, topics, async (name, { partition, timestamp }) => {
       const { fetcher, context } = call.bucketlog;
       call.grants.require("any", "topic", name);
@@ -44,8 +44,12 @@ export const listOffsets = defineApi(
       const wantsNewest = timestamp === NEWEST_TIMESTAMP && call.version >= 7;
       if (timestamp < 0 && !wantsEnd && !wantsNewest) throw new KafkaError("UNSUPPORTED_VERSION");
       const from = wantsEnd ? undefined : wantsNewest ? "newest" : timestamp;
-      const { earliest, latest, found, topic } = await fetcher.offsets(name, partition, from);
-      const offset = wantsEnd ? (timestamp === LATEST ? latest : earliest) : found?.offset;
+      const readsUncommitted = isolationLevel === 0;
+      const { earliest, latest, stable, found, topic } = await fetcher.offsets(name, partition, from, {
+        readsUncommitted,
+      });
+      const end = readsUncommitted ? latest : stable;
+      const offset = wantsEnd ? (timestamp === LATEST ? end : earliest) : found?.offset;
       const leaderEpoch = offset !== undefined && usesTopicEpochs(context) ? epochOf(topic) : undefined;
       return { offset, timestamp: found?.timestamp, leaderEpoch };
     }),

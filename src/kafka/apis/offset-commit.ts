@@ -1,16 +1,14 @@
 import { NEEDS, requireOffsetCommit } from "../../auth/required-permissions.ts";
-import { hasCode } from "../../base/errors.ts";
-import { MAX_COMMIT_METADATA_LENGTH } from "../../groups/commands.ts";
+import { MAX_COMMIT_METADATA_LENGTH, type OffsetCommit } from "../../groups/commands.ts";
 import { between, int16, int32, int32OrNone, int64, list, maybeString, since, string } from "../codec/types.ts";
-import { defineApi } from "../define-api.ts";
+import { type Call, defineApi } from "../define-api.ts";
 import { groupNameOf } from "../empty-group-id.ts";
 import { attempt, ERROR, FOR_GROUPS, KafkaError } from "../errors.ts";
 import { onGroup } from "../group-errors.ts";
-import { eachPartition } from "../per-item-errors.ts";
+import { badNameAsUnknown, eachPartition, partitionErrors } from "../per-item-errors.ts";
+import { transactorOf, withProducers } from "../transactions.ts";
 
 const CONNECTION_ID_DIGITS = 12;
-
-const results = list({ name: string, partitions: list({ partition: int32, errorCode: int16 }) });
 
 /** Offsets do not expire, and their leader epochs are not stored, since a log is never truncated. */
 export const offsetCommit = defineApi(
@@ -36,45 +34,96 @@ export const offsetCommit = defineApi(
         }),
       }),
     },
-    response: { throttleMs: since(3, int32), topics: results },
+    response: { throttleMs: since(3, int32), topics: partitionErrors },
   },
-  async ({ group: id, topics, ...member }, call) => {
+  ({ group: id, topics, ...member }, call) => {
     const group = groupNameOf(id);
-    const checked = await eachPartition(
-      call,
-      topics,
-      (topic, { partition, offset, metadata }) => {
-        requireOffsetCommit(call.grants, group, member.generation, topic);
-        if ((metadata?.length ?? 0) > MAX_COMMIT_METADATA_LENGTH) throw new KafkaError("OFFSET_METADATA_TOO_LARGE");
-        const commit = {
-          topic,
-          partition,
-          offset: Math.min(offset, Number.MAX_SAFE_INTEGER),
-          ...(metadata && { metadata }),
-        };
-        return call.bucketlog.topics.using(topic, partition, () => Promise.resolve({ commit })).catch(badNameAsUnknown);
-      },
-      FOR_GROUPS,
-    );
-    const offsets = checked.flatMap(({ partitions }) => partitions.flatMap(({ commit }) => commit ?? []));
     const { peer, bucketlog } = call;
     const connectionId = (peer.connectionId ??= bucketlog.context.runtime.newId().slice(-CONNECTION_ID_DIGITS));
-    const commit = () =>
+    const authorise = (topic: string): void => requireOffsetCommit(call.grants, group, member.generation, topic);
+    return commitEach(call, group, topics, authorise, (offsets) =>
       bucketlog.coordinator.commit(group, member, offsets, { ...call, connectionId }).catch((error: unknown) => {
         // This commit may still take effect. A new id forces the next to be written, even if its offset is unchanged.
         peer.connectionId = undefined;
         throw error;
-      });
-    const translations = { too_large: "INVALID_COMMIT_OFFSET_SIZE", group_not_found: "ILLEGAL_GENERATION" } as const;
-    const outcome = offsets.length > 0 ? await onGroup(call, group, commit, translations) : {};
-    return {
-      topics: checked.map(({ name, partitions }) => ({
-        name,
-        partitions: partitions.map((one) => ({ ...outcome, ...one })),
-      })),
-    };
+      }),
+    );
   },
 );
+
+export const txnOffsetCommit = defineApi(
+  {
+    key: 28,
+    name: "TxnOffsetCommit",
+    versions: [0, 5],
+    flexibleFrom: 3,
+    request: {
+      transactionalId: string,
+      group: string,
+      producerId: int64,
+      epoch: int16,
+      generation: since(3, int32OrNone),
+      memberId: since(3, string),
+      instanceId: since(3, maybeString),
+      topics: list({
+        name: string,
+        partitions: list({ partition: int32, offset: int64, leaderEpoch: since(2, int32), metadata: maybeString }),
+      }),
+    },
+    response: { throttleMs: int32, topics: partitionErrors },
+  },
+  (request, call) => {
+    const { transactionalId, generation, memberId, instanceId } = request;
+    const group = groupNameOf(request.group);
+    const authorise = (topic: string): void => {
+      call.grants.require(...NEEDS.useTransactionalId, transactionalId);
+      call.grants.require(...NEEDS.joinGroup, group);
+      call.grants.require(...NEEDS.readTopic, topic);
+    };
+    const by = transactorOf(request, call.version >= 5);
+    return commitEach(call, group, request.topics, authorise, (offsets) =>
+      withProducers(call, transactionalId, (producers) =>
+        producers.commitOffsets(by, { group, generation, memberId, instanceId }, offsets, call),
+      ),
+    );
+  },
+);
+
+/** Checks each partition by itself, and then commits all those that pass together. */
+async function commitEach(
+  call: Call,
+  group: string,
+  topics: { name: string; partitions: { partition: number; offset: number; metadata: string | null }[] }[],
+  authorise: (topic: string) => void,
+  commit: (offsets: OffsetCommit[]) => Promise<unknown>,
+) {
+  const checked = await eachPartition(
+    call,
+    topics,
+    (topic, { partition, offset, metadata }) => {
+      authorise(topic);
+      if ((metadata?.length ?? 0) > MAX_COMMIT_METADATA_LENGTH) throw new KafkaError("OFFSET_METADATA_TOO_LARGE");
+      const valid = {
+        topic,
+        partition,
+        offset: Math.min(offset, Number.MAX_SAFE_INTEGER),
+        ...(metadata && { metadata }),
+      };
+      return call.bucketlog.topics.using(topic, partition, () => Promise.resolve({ valid })).catch(badNameAsUnknown);
+    },
+    FOR_GROUPS,
+  );
+  const offsets = checked.flatMap(({ partitions }) => partitions.flatMap(({ valid }) => valid ?? []));
+  const translations = { too_large: "INVALID_COMMIT_OFFSET_SIZE", group_not_found: "ILLEGAL_GENERATION" } as const;
+  const outcome =
+    offsets.length > 0 ? await onGroup(call, group, () => commit(offsets).then(() => undefined), translations) : {};
+  return {
+    topics: checked.map(({ name, partitions }) => ({
+      name,
+      partitions: partitions.map((one) => ({ ...outcome, ...one })),
+    })),
+  };
+}
 
 export const offsetDelete = defineApi(
   {
@@ -83,7 +132,7 @@ export const offsetDelete = defineApi(
     versions: [0, 0],
     flexibleFrom: Infinity,
     request: { group: string, topics: list({ name: string, partitions: list({ partition: int32 }) }) },
-    response: { errorCode: int16, throttleMs: int32, topics: results },
+    response: { errorCode: int16, throttleMs: int32, topics: partitionErrors },
   },
   ({ group, topics }, call) =>
     attempt(
@@ -108,10 +157,3 @@ export const offsetDelete = defineApi(
       FOR_GROUPS,
     ),
 );
-
-/** Kafka reports an invalid topic name here as an unknown topic. */
-function badNameAsUnknown(error: unknown): never {
-  throw hasCode(error, "invalid_request") && error.fields.field === "name"
-    ? new KafkaError("UNKNOWN_TOPIC_OR_PARTITION")
-    : error;
-}

@@ -55,7 +55,7 @@ export const offsetFetch = defineApi(
       call,
       wanted,
       ({ group }) => ({ group }),
-      ({ group, topics }) => offsetsOf(call, groupNameOf(group), topics),
+      ({ group, topics }) => offsetsOf(call, groupNameOf(group), topics, request.requireStable),
       FOR_GROUPS,
     );
     const errorCode = groups[0]?.errorCode;
@@ -71,13 +71,24 @@ export const offsetFetch = defineApi(
 );
 
 /** Every partition that was asked for, with -1 where nothing is committed. Without a list, all that are committed. */
-async function offsetsOf(call: Call, group: string, topics: { name: string; partitions: number[] }[] | null) {
+async function offsetsOf(
+  call: Call,
+  group: string,
+  topics: { name: string; partitions: number[] }[] | null,
+  requiresStable: boolean,
+) {
   const isVisible = (name: string): boolean => call.grants.allow(...NEEDS.seeTopic, name);
   const committed = await call.bucketlog.coordinator.committed(
     group,
     topics?.map(({ name }) => name),
     call,
+    requiresStable,
   );
+  const answerFor = (name: string, partition: number) => {
+    if (!isVisible(name)) return { errorCode: ERROR.TOPIC_AUTHORIZATION_FAILED };
+    const found = committed.get(name)?.get(partition);
+    return found?.isPending ? { errorCode: ERROR.UNSTABLE_OFFSET_COMMIT } : found;
+  };
   const named =
     topics &&
     Array.from(
@@ -90,7 +101,7 @@ async function offsetsOf(call: Call, group: string, topics: { name: string; part
       name,
       partitions: partitions.map((partition) => ({
         partition,
-        ...(isVisible(name) ? committed.get(name)?.get(partition) : { errorCode: ERROR.TOPIC_AUTHORIZATION_FAILED }),
+        ...answerFor(name, partition),
       })),
     })),
   };

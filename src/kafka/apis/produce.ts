@@ -1,10 +1,12 @@
+import { orIf } from "../../base/errors.ts";
 import { sum } from "../../base/sizes.ts";
 import type { StoredBatch } from "../../produce/batch-writes.ts";
 import { AT, type Batch, MAGIC, splitBatches } from "../../records/batch.ts";
-import { defineApi } from "../define-api.ts";
+import type { ClaimFor, PartitionsToAdd } from "../../transactions/kafka-producers.ts";
+import { type Call, defineApi } from "../define-api.ts";
 import { bytes, int16, int32, int64OrNone, list, maybeString, nullable, since, string } from "../codec/types.ts";
 import { ERROR, type Failure, failureOf, KafkaError } from "../errors.ts";
-import { noTransactions } from "./init-producer-id.ts";
+import { transactorOf, withProducers } from "../transactions.ts";
 
 type PartitionResult = { partition: number } & Partial<StoredBatch & Failure>;
 
@@ -16,7 +18,7 @@ export const produce = defineApi(
   {
     key: 0,
     name: "Produce",
-    versions: [0, 9],
+    versions: [0, 12],
     flexibleFrom: 9,
     request: {
       transactionalId: since(3, maybeString),
@@ -43,6 +45,7 @@ export const produce = defineApi(
   async ({ transactionalId, acks, topics }, call) => {
     const sizeBytes = sum(topics, ({ partitions }) => sum(partitions, ({ records }) => records?.length ?? 0));
     const writes = await call.bucketlog.producer.beginBatches(sizeBytes);
+    const claimFor = transactionalId === null ? undefined : claimsFor(call, transactionalId, topics);
     const accepted = [];
     for (const { name, partitions } of topics) {
       const results: Promise<PartitionResult>[] = [];
@@ -50,9 +53,9 @@ export const produce = defineApi(
         const failed = (error: unknown): PartitionResult => ({ partition, ...failureOf(error, call) });
         try {
           if (acks < -1 || acks > 1) throw new KafkaError("INVALID_REQUIRED_ACKS");
-          if (transactionalId !== null) throw noTransactions(call);
           call.grants.require("write", "topic", name);
-          const { stored } = await writes.add(name, partition, onlyBatchIn(records));
+          const batch = onlyBatchIn(records);
+          const { stored } = await writes.add(name, partition, batch, claimFor?.(batch));
           results.push(stored.then((batch) => ({ partition, ...batch }), failed));
         } catch (error) {
           results.push(Promise.resolve(failed(error)));
@@ -71,6 +74,36 @@ export const produce = defineApi(
     return undefined;
   },
 );
+
+/** The transaction is found, and with KIP-890 given the request's partitions, once, when its first valid batch needs it. */
+function claimsFor(
+  call: Call,
+  transactionalId: string,
+  topics: { name: string; partitions: { partition: number }[] }[],
+): (batch: Batch) => ClaimFor {
+  let first: { id: number; epoch: number; claimFor: Promise<ClaimFor> } | undefined;
+  const begin = async (producerId: number, epoch: number): Promise<ClaimFor> => {
+    const written: PartitionsToAdd[] = [];
+    for (const { name, partitions: asked } of topics.filter(({ name }) => call.grants.allow("write", "topic", name))) {
+      const highest = asked.reduce((most, { partition }) => Math.max(most, partition), 0);
+      const topic = await call.bucketlog.topics.lookUp(name, highest).catch(orIf("invalid_request", undefined));
+      const partitions = asked
+        .map(({ partition }) => partition)
+        .filter((one) => one >= 0 && one < (topic?.partitionCount ?? 0));
+      if (topic && partitions.length > 0) written.push({ topic, partitions });
+    }
+    const by = transactorOf({ transactionalId, producerId, epoch }, call.version >= 12);
+    return withProducers(call, transactionalId, (producers) => producers.beginWriting(by, written, call));
+  };
+  return ({ producer }) =>
+    async (...place) => {
+      if (!producer) throw new KafkaError("INVALID_RECORD", "A transactional batch needs a producer id.");
+      first ??= { ...producer, claimFor: begin(producer.id, producer.epoch) };
+      if (first.id !== producer.id || first.epoch !== producer.epoch)
+        throw new KafkaError("INVALID_RECORD", "All of a request's batches must have one producer id and epoch.");
+      return (await first.claimFor)(...place);
+    };
+}
 
 function onlyBatchIn(records: Buffer | null): Batch {
   if (records && records.length > AT.magic && records[AT.magic] !== MAGIC) {

@@ -1,10 +1,11 @@
 import { NO_BYTES } from "../../base/envelope.ts";
 import { totalLength } from "../../base/sizes.ts";
-import { type FrameReader, type FrameWriter, MalformedFrame } from "./bytes.ts";
+import { type FrameReader, FrameWriter, MalformedFrame } from "./bytes.ts";
 
 /** One of the protocol's types. `fallback` is read for a field that a version lacks, and written for one left out. */
 export interface Type<Value, Given = Value> {
   fallback: Value;
+  tag?: number;
   read(reader: FrameReader): Value;
   write(writer: FrameWriter, value: Given): void;
 }
@@ -97,8 +98,15 @@ export function array<Value, Given>(element: Type<Value, Given>): Sized<Value[],
   });
 }
 
+/** A field that follows the others in a flexible version, if it is given. It is never read. */
+export function tagged<Value, Given>(tag: number, type: Type<Value, Given>): Type<Value, Given> {
+  return { ...type, tag };
+}
+
 export function struct<Of extends Fields>(fields: Of): Type<Read<Of>, Written<Of>> {
-  const entries = Object.entries(fields) as [string, Type<unknown>][];
+  const all = Object.entries(fields) as [string, Type<unknown>][];
+  const entries = all.filter(([, { tag }]) => tag === undefined);
+  const taggedEntries = all.filter(([, { tag }]) => tag !== undefined);
   return {
     fallback: Object.fromEntries(entries.map(([name, type]) => [name, type.fallback])) as Read<Of>,
     read(reader) {
@@ -109,9 +117,23 @@ export function struct<Of extends Fields>(fields: Of): Type<Read<Of>, Written<Of
     },
     write(writer, value: Record<string, unknown>) {
       for (const [name, type] of entries) type.write(writer, value[name] === undefined ? type.fallback : value[name]);
-      writer.noTags();
+      if (taggedEntries.length === 0) writer.noTags();
+      else if (writer.flexible) writeTags(writer, taggedEntries, value);
     },
   };
+}
+
+function writeTags(writer: FrameWriter, fields: [string, Type<unknown>][], value: Record<string, unknown>): void {
+  const given = fields.filter(([name]) => value[name] !== undefined);
+  writer.unsignedVarint(given.length);
+  for (const [name, type] of given) {
+    const inner = Object.assign(new FrameWriter(), { version: writer.version, flexible: true });
+    type.write(inner, value[name]);
+    const written = Buffer.concat(inner.finish());
+    writer.unsignedVarint(type.tag ?? 0);
+    writer.unsignedVarint(written.length);
+    writer.put(written);
+  }
 }
 
 /** An array of structs. */

@@ -1,5 +1,8 @@
 /** By their row in docs/kafka.md. A line is: API and step | field | Apache Kafka's value | Bucketlog's. */
 export const DELIBERATE = {
+  Transactions: [
+    /^DescribeProducers: after both \| \S+\.(?:CoordinatorEpoch \| 0 \| -1|LastSequence \| -1 \| 1|ProducerEpoch \| 2 \| 1)$/,
+  ],
   "APIs and versions": [/^ApiVersions: versions \| (?:ApiKeys|FinalizedFeatures|SupportedFeatures)/],
   Replication: [/^CreateTopics: three replicas \| \S+ErrorCode \| 38 \| 0$/],
   Settings: [

@@ -7,7 +7,7 @@ import { until } from "../../support/wait.js";
 import { start, tool } from "../processes.js";
 
 /** Apache Kafka gives these while a change is on its way from the controller, and clients try again. */
-const PASSING_ERRORS = /"ErrorCode":(?:5|6|14|15|16)\b/;
+const PASSING_ERRORS = /"ErrorCode":(?:5|6|14|15|16|51)\b/;
 
 /** franz-go's kmsg, in a process of its own. */
 export function startCodec() {

@@ -26,7 +26,11 @@ func franzProduce(work job) {
 }
 
 func franzConsume(work job) {
-	client := must(kgo.NewClient(kgo.SeedBrokers(work.broker), kgo.ConsumerGroup(work.group), kgo.ConsumeTopics(work.topic)))
+	options := []kgo.Opt{kgo.SeedBrokers(work.broker), kgo.ConsumerGroup(work.group), kgo.ConsumeTopics(work.topic)}
+	if work.settings["isolation.level"] == "read_committed" {
+		options = append(options, kgo.FetchIsolationLevel(kgo.ReadCommitted()))
+	}
+	client := must(kgo.NewClient(options...))
 	defer client.Close()
 	for left := work.count; left > 0; {
 		fetches := client.PollRecords(context.Background(), left)

@@ -25,6 +25,9 @@ func main() {
 	if os.Args[2] == "consume" {
 		work.group, work.count = os.Args[5], must(strconv.Atoi(os.Args[6]))
 	}
+	if os.Args[2] == "transact" {
+		work.group = os.Args[5]
+	}
 	for _, word := range os.Args[5:] {
 		if name, value, found := strings.Cut(word, "="); found {
 			work.settings[name] = value
@@ -35,6 +38,7 @@ func main() {
 		"franz-go consume": franzConsume,
 		"sarama produce":   saramaProduce,
 		"sarama consume":   saramaConsume,
+		"sarama transact":  saramaTransact,
 		"kafka-go consume": kafkaGoConsume,
 	}[os.Args[1]+" "+os.Args[2]](work)
 }

@@ -14,14 +14,41 @@ func saramaProduce(work job) {
 		check(config.Producer.Compression.UnmarshalText([]byte(codec)))
 	}
 	producer := must(sarama.NewSyncProducer([]string{work.broker}, config))
-	var messages []*sarama.ProducerMessage
-	eachLine(func(key, value string) {
-		messages = append(messages, &sarama.ProducerMessage{
-			Topic: work.topic, Key: sarama.StringEncoder(key), Value: sarama.StringEncoder(value),
-			Headers: []sarama.RecordHeader{{Key: []byte("from"), Value: []byte("sarama")}},
-		})
-	})
-	check(producer.SendMessages(messages))
+	check(producer.SendMessages(saramaMessages(work.topic)()))
+	check(producer.Close())
+}
+
+// Reads the input, and returns a function that makes messages of it. sarama cannot send a message twice.
+func saramaMessages(topic string) func() []*sarama.ProducerMessage {
+	var lines [][2]string
+	eachLine(func(key, value string) { lines = append(lines, [2]string{key, value}) })
+	return func() (messages []*sarama.ProducerMessage) {
+		for _, line := range lines {
+			messages = append(messages, &sarama.ProducerMessage{
+				Topic: topic, Key: sarama.StringEncoder(line[0]), Value: sarama.StringEncoder(line[1]),
+				Headers: []sarama.RecordHeader{{Key: []byte("from"), Value: []byte("sarama")}},
+			})
+		}
+		return messages
+	}
+}
+
+func saramaTransact(work job) {
+	config := sarama.NewConfig()
+	config.Producer.Return.Successes = true
+	config.Producer.Idempotent = true
+	config.Producer.RequiredAcks = sarama.WaitForAll
+	config.Producer.Transaction.ID = work.group
+	config.Net.MaxOpenRequests = 1
+	producer := must(sarama.NewSyncProducer([]string{work.broker}, config))
+	messages := saramaMessages(work.topic)
+	for index, end := range []func() error{producer.AbortTxn, producer.CommitTxn} {
+		check(producer.BeginTxn())
+		check(producer.SendMessages(messages()))
+		offsets := map[string][]*sarama.PartitionOffsetMetadata{work.topic: {{Partition: 0, Offset: int64(2 - index)}}}
+		check(producer.AddOffsetsToTxn(offsets, work.group))
+		check(end())
+	}
 	check(producer.Close())
 }
 
@@ -47,6 +74,9 @@ func (handler *countingHandler) ConsumeClaim(session sarama.ConsumerGroupSession
 func saramaConsume(work job) {
 	config := sarama.NewConfig()
 	config.Consumer.Offsets.Initial = sarama.OffsetOldest
+	if work.settings["isolation.level"] == "read_committed" {
+		config.Consumer.IsolationLevel = sarama.ReadCommitted
+	}
 	group := must(sarama.NewConsumerGroup([]string{work.broker}, work.group, config))
 	running, finish := context.WithCancel(context.Background())
 	defer finish()

@@ -25,6 +25,18 @@ def confluent():
         if producer.flush(30) or any(errors):
             sys.exit(f"Not delivered: {errors}")
         return
+    if action == "transact":
+        producer, sent = Producer({**config, "transactional.id": rest[0]}), lines()
+        group = Consumer({**config, "group.id": rest[0]}).consumer_group_metadata()
+        producer.init_transactions(30)
+        for offset, end in [(2, producer.abort_transaction), (1, producer.commit_transaction)]:
+            producer.begin_transaction()
+            for key, value in sent:
+                producer.produce(topic, value, key, headers={"from": client})
+            producer.flush(30)
+            producer.send_offsets_to_transaction([TopicPartition(topic, 0, offset)], group, 30)
+            end(30)
+        return
     in_group = rest[0] != "-"
     consumer = Consumer({**config, "group.id": rest[0], "auto.offset.reset": "earliest", "enable.auto.commit": in_group})
     if in_group:

@@ -24,7 +24,10 @@ export function checkLaneState({ closed, partitionCount, partitions, slices, key
   );
   for (const [index, { entryNumber, source }] of slices.entries()) {
     ok(entryNumber >= (slices[index - 1]?.entryNumber ?? 0), "slices are in the order of their entries");
-    ok("key" in source || entryNumber <= lane.lastInlineEntry, "no inline slice is beyond the last inline entry");
+    ok(
+      !("entryId" in source) || entryNumber <= lane.lastInlineEntry,
+      "no inline slice is beyond the last inline entry",
+    );
   }
   for (const [name, { value }] of producers.entries) {
     const [, , recent] = value;
