@@ -18,6 +18,10 @@ export const SCENARIOS = {
     ],
     chart: { title: "Throughput beside Apache Kafka, MB/s", figures: /^((?:produce|consume) .*), MB.s: ([BK].*)/ },
   },
+  "transactions-beside-kafka": {
+    from: ["machine/transactions.js", "transactionsBesideKafka"],
+    targets: [[/one ratio to the other/, atLeast(0.9)]],
+  },
   minio: { from: ["machine/on-minio.js", "onMinio"], targets: [[/ratio/, atLeast(0.5)]] },
   growth: {
     from: ["machine/growth.js", "growth"],
@@ -52,6 +56,14 @@ export const SCENARIOS = {
       [/delivered, p50/, atMost(100)],
       [/delivered, p99/, atMost(300)],
       [/^. for a million/, atMost(2)],
+    ],
+  },
+  transaction: {
+    from: ["model/transactions.js", "smallTransactions"],
+    options: ["minutes", "perSecond", "instances"],
+    targets: [
+      [/p50/, atMost(60)],
+      [/p99/, atMost(150)],
     ],
   },
   stream: {

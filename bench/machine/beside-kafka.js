@@ -13,7 +13,7 @@ import { startPerfTools } from "./perf-tools.js";
 import { peakMb, writtenBytes } from "./probes.js";
 
 /** Those of kafka-server-start.sh. */
-const KAFKA_JVM = [
+export const KAFKA_JVM = [
   "-Xmx1G",
   "-Xms1G",
   "-XX:+UseG1GC",
