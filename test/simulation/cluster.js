@@ -129,7 +129,7 @@ export class Cluster {
     const whole = { ...tuning, smallClusterJournals: Infinity, sweepJournals: Infinity, sweepIntervalMs: 0 };
     const process = this.newProcess("round", { ...this.plan.options, cluster: sweepsAll ? whole : tuning });
     const round = new SingleRun(process.bucketlog, options);
-    const running = round.run().catch((error) => this.noteWarning(process, error.stack));
+    const running = round.run().catch((error) => this.noteWarning(process, `${error}`));
     const report = await Promise.race([
       running.finally(() => process.bucketlog.context.background.drain()),
       process.died.promise,

@@ -6,8 +6,8 @@ import { addCounts, runSeeds, SIMULATIONS } from "./run-seeds.js";
 const [MIN_SEEDS, MAX_SEEDS] = [byLength({ short: 8, long: 100 }), 150];
 /** Together these reach everything. When a change to the core moves their histories, the test goes on to others. */
 const FIRST_SEEDS = {
-  log: [286, 191, 52, 155, 200, 64, 70, 110],
-  subscriptions: [114, 12, 103, 83, 30, 74, 98],
+  log: [197, 145, 66, 101, 155, 144, 68, 180, 122],
+  subscriptions: [900, 881, 217, 951],
   transactions: [41, 71, 96, 122],
 };
 

@@ -77,9 +77,11 @@ export function* checkAttempts({ name, definition, calls, letters }, { plan, cou
 }
 
 /** Where no process fails and nothing is replayed, only a batch that was partly accepted gives cause to repeat a record. */
-export function* checkNoRepeats({ name, definition, calls }, { plan }) {
+export function* checkNoRepeats({ name, definition, calls }, { plan, counts }) {
   const mayRepeat =
     !plan.isHealthy ||
+    // Some plans trim so soon that one call to a handler is a stall, after which its outcome cannot be recorded.
+    counts.write_hidden_by_trim > 0 ||
     plan.administration.some((change) => change === "reset" || change === "join") ||
     (name === "topic" && (definition.concurrencyPerPartition > 1 || plan.faultRates.handler_named_items > 0));
   const accepted = mayRepeat ? [] : calls.flatMap((call) => call.accepted);
