@@ -31,6 +31,8 @@ export class Instances {
   /** Gives `{ result }` or `{ error }`. Instances take turns, and another is started when all are busy. */
   async invoke(event, timeoutMs = 1000 * this.definition.Timeout) {
     const child = (this.#all.length >= this.count && this.#idle.shift()) || (await this.#start());
+    if (!child.connected)
+      throw new Error(`An instance has ended with ${child.signalCode ?? child.exitCode}: ${this.log.slice(-3000)}`);
     child.kill("SIGCONT");
     child.send({ event, timeoutMs });
     const [{ running, version, ...outcome }] = await once(child, "message", { signal: AbortSignal.timeout(timeoutMs) });

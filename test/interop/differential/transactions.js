@@ -89,6 +89,8 @@ export async function transactionScript(session) {
       TransactionalIDs: [TransactionalID, "none"],
     });
     for (const state of TransactionStates) {
+      // An unknown id's is 0, which is also the first that Apache Kafka gives out.
+      if (state.ErrorCode !== 0) Object.assign(state, { UnsetProducerID: state.ProducerID, ProducerID: -1 });
       state.StartTimestamp = state.State === "Ongoing" && state.StartTimestamp > 0;
       state.Topics = state.Topics?.filter((one) => one.Topic === Topic) ?? [];
     }
