@@ -8,7 +8,7 @@ const [MIN_SEEDS, MAX_SEEDS] = [byLength({ short: 8, long: 100 }), 150];
 const FIRST_SEEDS = {
   log: [197, 145, 66, 101, 155, 144, 68, 180, 122],
   subscriptions: [900, 881, 217, 951],
-  transactions: [41, 71, 96, 122],
+  transactions: [2900, 3104, 7375],
 };
 
 describe.each(Object.entries(SIMULATIONS))("%s", (of, { simulate, counted }) => {
