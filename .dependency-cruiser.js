@@ -32,6 +32,7 @@ const MAY_IMPORT = {
   groups: [...BENEATH_LANES, "auth", "lane", "topics", "fetch"],
   queues: [...BENEATH_LANES, "auth", "lane", "topics", "fetch", "produce"],
   transactions: [...BENEATH_LANES, "auth", "lane", "topics", "produce", "groups"],
+  share: [...BENEATH_LANES, "auth", "lane", "topics", "fetch", "groups", "queues"],
   subscriptions: [...BENEATH_LANES, "auth", "lane", "topics", "fetch", "produce", "groups", "queues"],
   // These three know groups and queues only as kinds of journal.
   cluster: [...BENEATH_LANES, "lane", "topics", "maintenance"],
@@ -42,7 +43,7 @@ const MAY_IMPORT = {
   restore: [...BENEATH_LANES, "auth", "lane", "subscriptions", "cluster", "inspect"],
   console: ["base", "auth", "client"],
   http: [...SERVICES, "monitor", "queues", "subscriptions"],
-  kafka: [...SERVICES, "storage", "journal"],
+  kafka: [...SERVICES, "storage", "journal", "queues", "share"],
   lambda: [
     "base",
     "storage",

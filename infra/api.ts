@@ -12,7 +12,7 @@ import {
 import { CfnLogGroup } from "aws-cdk-lib/aws-logs";
 import type { Construct } from "constructs";
 import { acknowledge } from "./cdk-nag.ts";
-import { bundlePath, createFunction, environmentOf } from "./functions.ts";
+import { bundlePath, createFunction, environmentOf, jwtEnvironmentOf } from "./functions.ts";
 import type { BucketlogProps } from "./props.ts";
 import { allow, createLogGroup, createRole } from "./roles.ts";
 import type { Storage } from "./storage.ts";
@@ -41,6 +41,7 @@ export function createApi(scope: Construct, storage: Storage, maintenance: IFunc
     ...(props.autoCreateTopics && { BUCKETLOG_AUTO_CREATE_TOPICS: "true" }),
     ...(props.allowWebhooks && { BUCKETLOG_ALLOW_WEBHOOKS: "true" }),
     ...(props.corsOrigins?.length && { BUCKETLOG_CORS_ORIGIN: props.corsOrigins.join() }),
+    ...jwtEnvironmentOf(props),
   };
   const { role, ...api } = (props.compute === "web" ? asWebFunction : asFunction)(scope, storage, environment, props);
   allow(role, ["lambda:InvokeFunction"], [maintenance.functionArn]);

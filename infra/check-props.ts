@@ -3,7 +3,14 @@ import { type Duration, Token } from "aws-cdk-lib/core";
 import { checkFields } from "../src/base/check-fields.ts";
 import { invalid } from "../src/base/errors.ts";
 import { checkOrigins } from "../src/base/origins.ts";
-import type { BucketlogAttributes, BucketlogProps, FastIntakeProps, GrantProps, KeyRotation } from "./props.ts";
+import type {
+  BucketlogAttributes,
+  BucketlogProps,
+  FastIntakeProps,
+  GrantProps,
+  JwtProps,
+  KeyRotation,
+} from "./props.ts";
 
 export function checkProps(props: BucketlogProps): void {
   const { compute = "function", maxConcurrency, corsOrigins = [], backup, bucket, table, servers } = props;
@@ -27,6 +34,7 @@ export function checkProps(props: BucketlogProps): void {
     const problem = "the load balancer terminates TLS, so direct connections would not be encrypted";
     throw invalid("servers.direct", `${problem}. Leave out either direct or tls.`);
   }
+  if (props.jwt !== undefined) checkJwt(props.jwt);
   if (props.fastIntake !== undefined) checkFastIntake(props.fastIntake, props);
   checkGrantProps(props);
 }
@@ -112,4 +120,12 @@ export function checkCount(field: string, count: number | undefined, max: number
   if (count === undefined || Token.isUnresolved(count) || (Number.isInteger(count) && count >= 1 && count <= max))
     return;
   throw invalid(field, `it must be a whole number from 1 to ${max}.`);
+}
+
+function checkJwt(jwt: JwtProps): void {
+  const fields = ["issuer", "audience", "keySetUrl"] as const;
+  checkFields("jwt", jwt, fields);
+  for (const field of fields) if (!jwt[field]) throw invalid(`jwt.${field}`, "it is required.");
+  if (!Token.isUnresolved(jwt.keySetUrl) && !(URL.canParse(jwt.keySetUrl) && /^https:/i.test(jwt.keySetUrl)))
+    throw invalid("jwt.keySetUrl", "it must be an https URL.");
 }

@@ -60,3 +60,12 @@ export function allowUpgrade(upgrader: LambdaFunction, { holdFormatLevel }: Buck
   upgrader.addEnvironment(UPGRADE_STACK_VARIABLE, stackId);
   allow(upgrader, ["cloudformation:DescribeStacks"], [stackId]);
 }
+
+export function jwtEnvironmentOf({ jwt }: Pick<BucketlogProps, "jwt">): Record<string, string> {
+  if (!jwt) return {};
+  return {
+    BUCKETLOG_JWT_ISSUER: jwt.issuer,
+    BUCKETLOG_JWT_AUDIENCE: jwt.audience,
+    BUCKETLOG_JWT_KEY_SET: jwt.keySetUrl,
+  };
+}

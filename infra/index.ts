@@ -9,6 +9,7 @@ export type {
   DeclaredKey,
   FastIntakeProps,
   GrantProps,
+  JwtProps,
   KafkaEndpoint,
   KeyPermission,
   KeyProps,

@@ -87,7 +87,7 @@ export interface KeyProps {
 }
 
 export interface KeyPermission {
-  readonly access: "read" | "write" | "admin";
+  readonly access: "read" | "write" | "admin" | "create";
   readonly resource: "topic" | "group" | "queue" | "subscription" | "transaction" | "cluster";
   /** A name, or a prefix followed by `*`. The cluster has none. */
   readonly name?: string;
@@ -179,10 +179,12 @@ export interface BucketlogProps extends GrantProps {
   readonly maxConcurrency?: number;
   /** Topics to create, by name. Removing an entry leaves the topic and its records as they are. */
   readonly topics?: Readonly<Record<string, TopicProps>>;
-  /** Lets a key that is an admin of a topic create it by producing to it. */
+  /** Lets a key that may create a topic do so by producing to it. */
   readonly autoCreateTopics?: boolean;
   /** The origins of web pages that may call the API, or `*`. There are none by default. */
   readonly corsOrigins?: readonly string[];
+  /** Lets callers of the API and of the servers send this issuer's JWTs in place of keys. */
+  readonly jwt?: JwtProps;
 
   /** Keeps triggers on, so that other apps can add them. Within this app, the first trigger turns them on by itself. */
   readonly triggers?: boolean;
@@ -221,4 +223,13 @@ export interface BucketlogProps extends GrantProps {
   readonly dashboard?: boolean;
   /** False turns off the functions' request log and metrics, except for the one metric that an alarm needs. */
   readonly metrics?: boolean;
+}
+
+export interface JwtProps {
+  /** What a token's `iss` must be. */
+  readonly issuer: string;
+  /** What its `aud` must include. For Amazon Cognito's access tokens, this is the app client's id. */
+  readonly audience: string;
+  /** The https URL of the issuer's JSON Web Key Set. The API and the servers must be able to reach it. */
+  readonly keySetUrl: string;
 }

@@ -19,7 +19,7 @@ import {
 import { Role, ServicePrincipal } from "aws-cdk-lib/aws-iam";
 import { Construct } from "constructs";
 import { acknowledge } from "./cdk-nag.ts";
-import { bundlePath, environmentOf } from "./functions.ts";
+import { bundlePath, environmentOf, jwtEnvironmentOf } from "./functions.ts";
 import type { BucketlogProps, KafkaEndpoint, ServersProps } from "./props.ts";
 import { allowStorage, createLogGroup } from "./roles.ts";
 import { placementsOf } from "./server-zones.ts";
@@ -129,6 +129,7 @@ export class Servers extends Construct implements KafkaEndpoint {
           ...(props.allowWebhooks && { BUCKETLOG_ALLOW_WEBHOOKS: "true" }),
           BUCKETLOG_AUTO_CREATE_TOPICS: `${props.autoCreateTopics ?? false}`,
           ...placement?.environment,
+          ...jwtEnvironmentOf(props),
         },
       });
       acknowledge(taskDefinition, { ECS2: "The variables are names and addresses. None is a secret." });

@@ -1,5 +1,7 @@
 import { Keys } from "./auth/keys.ts";
 import { Roles } from "./auth/roles.ts";
+import type { TokenIssuer } from "./auth/token-issuer.ts";
+import { Tokens } from "./auth/tokens.ts";
 import { AnswerBudget } from "./base/answer-budget.ts";
 import { Background } from "./base/background.ts";
 import { ByteCache } from "./base/byte-cache.ts";
@@ -16,10 +18,12 @@ import { LogReader } from "./fetch/log-reader.ts";
 import { Searcher } from "./fetch/searcher.ts";
 import { StoredBatches } from "./fetch/stored-batches.ts";
 import { GroupAdmin } from "./groups/admin.ts";
+import type { GroupApiServices } from "./groups/api.ts";
 import { Coordinator } from "./groups/classic/coordinator.ts";
 import { Consumers } from "./groups/consumers.ts";
 import { groupKind } from "./groups/kind.ts";
 import type { Group } from "./groups/group.ts";
+import { GroupSettings } from "./groups/settings.ts";
 import { Directory } from "./journal/directory.ts";
 import { DEFAULT_JOURNAL_TUNING, type JournalTuning } from "./journal/tuning.ts";
 import { Lanes } from "./lane/lanes.ts";
@@ -67,6 +71,8 @@ export interface Options {
   /** For stores that can tell in advance: throws while they are too full to take writes. */
   checkRoom?: () => void;
   fastIntake?: OpenFastIntake;
+  /** Accept this issuer's JWTs in place of keys. */
+  tokenIssuer?: TokenIssuer | undefined;
   retries?: Partial<RetryPolicy>;
   journal?: Partial<JournalTuning>;
   produce?: Partial<ProduceTuning>;
@@ -84,6 +90,9 @@ export interface Bucketlog extends ClusterServices {
   consumers: Consumers;
   groups: GroupAdmin;
   coordinator: Coordinator;
+  /** `Kip848Coordinator` and `ShareGroups` are built on this by the servers that speak Kafka. */
+  groupServices: GroupApiServices;
+  groupSettings: GroupSettings;
   messages: Messages;
   queues: QueueAdmin;
   /** `SubscriptionAdmin` and `Dispatcher` are built on these two by whoever needs them, so that others do not load them. */
@@ -94,6 +103,7 @@ export interface Bucketlog extends ClusterServices {
   batchFetcher: BatchFetcher;
   keys: Keys;
   roles: Roles;
+  tokens: Tokens | undefined;
   answerBudget: AnswerBudget;
 }
 
@@ -151,8 +161,9 @@ export function createBucketlog(
   const fetcher = new Fetcher(context, topics, lanes, reader);
   const subscriptions = new SubscriptionStore(context);
   const forReading = { context, topics, lanes, fetcher, reader, isSubscribed: subscriptions.isSubscribed };
-  const groups = new Directory(context, groupKind(forReading), journalTuning);
-  const forGroups = { ...forReading, directory: groups };
+  const groupServices = { ...forReading, defaults: catalogue.defaults };
+  const groups = new Directory(context, groupKind(groupServices), journalTuning);
+  const forGroups = { ...groupServices, directory: groups };
   const producer = new Producer(context, topics, lanes, produceTuning, options.autoCreateTopics ?? false);
   const forQueues = { ...forReading, producer, tuning: { ...DEFAULT_QUEUE_TUNING, ...options.queues } };
   const queues = new Directory(context, queueKind(forQueues), journalTuning);
@@ -176,6 +187,7 @@ export function createBucketlog(
     queues,
     transactionalIds,
   ];
+  const roles = new Roles(context);
   const marks = new TableMarks(context);
   return {
     context,
@@ -188,6 +200,8 @@ export function createBucketlog(
     consumers,
     groups: new GroupAdmin(forGroups),
     coordinator: new Coordinator(forGroups),
+    groupServices: forGroups,
+    groupSettings: new GroupSettings(context, catalogue.defaults),
     messages: new Messages(context, queues),
     queues: new QueueAdmin(forQueues, queues),
     subscriptions,
@@ -196,7 +210,8 @@ export function createBucketlog(
     endOverdue,
     batchFetcher: new BatchFetcher(context, topics, lanes, reader),
     keys: new Keys(context),
-    roles: new Roles(context),
+    roles,
+    tokens: options.tokenIssuer && new Tokens(runtime, roles, options.tokenIssuer),
     answerBudget: new AnswerBudget(runtime, observer, options.maxAnswerBytes ?? produceTuning.maxBufferedBytes),
     kinds,
     leases: new Leases(context, clusterTuning.leaseMs),

@@ -2,7 +2,7 @@ import { createHash, createHmac, hash, pbkdf2Sync, timingSafeEqual } from "node:
 import type { Runtime } from "../base/runtime.ts";
 
 /** The lowest count that Kafka allows. Keys are long and random, so more iterations would add no security. */
-const SCRAM_ITERATIONS = 4096;
+export const SCRAM_ITERATIONS = 4096;
 
 /** What an RFC 5802 server stores, in base64. It cannot be used to recover the key, or to log in. */
 export interface ScramVerifier {

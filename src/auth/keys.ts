@@ -10,7 +10,7 @@ import { AUTH_CACHE_MS, CachedDocuments } from "./cached-documents.ts";
 import { credentialsOf, looksLikeKey, looksLikeKeyId, lookupIdOf, newKeyText } from "./credentials.ts";
 import { KeyAuthenticator, type KeyGrants } from "./key-authenticator.ts";
 import { KeyPointers, secretOfAnotherKey } from "./key-pointers.ts";
-import { checkPermissions, Grants, type Permission } from "./permissions.ts";
+import { checkPermissions, Grants, type Permission, type PermissionEdit } from "./permissions.ts";
 import { addBeside, checkOverlap, DEFAULT_OVERLAP_MS, type NewSecret, retireBefore, rotate } from "./rotation.ts";
 import { describeKey, KEY_LIFETIME_LEVEL, keyCodec, type KeyDescription, type StoredKey } from "./stored-key.ts";
 
@@ -106,6 +106,24 @@ export class Keys {
       if (isDeepStrictEqual(next, current)) return next;
       refuseIfLate(this.context.runtime, { arrivalMs }, current?.configuredAtMs);
       return { ...next, configuredAtMs: arrivalMs };
+    });
+  }
+
+  /** Undefined if no key has this id. */
+  async find(id: string): Promise<KeyDescription | undefined> {
+    const stored = looksLikeKeyId(id) ? await this.stored.get(id) : undefined;
+    return stored && describeKey(stored.value, this.nowMs());
+  }
+
+  /** `edit` may run more than once. It may leave the key with no permissions. */
+  async editPermissions(id: string, edit: PermissionEdit, arrivalMs: number): Promise<void> {
+    await this.change(id, (current) => {
+      const key = found(current);
+      const permissions = edit(key.permissions);
+      if (isDeepStrictEqual(permissions, key.permissions)) return key;
+      if (permissions.length > 0) checkPermissions(permissions);
+      refuseIfLate(this.context.runtime, { arrivalMs }, key.configuredAtMs);
+      return { ...key, permissions, configuredAtMs: arrivalMs };
     });
   }
 

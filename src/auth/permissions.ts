@@ -2,19 +2,24 @@ import { BucketlogError, invalid } from "../base/errors.ts";
 import { escapeControls, quote } from "../base/text.ts";
 
 export const RESOURCES = ["topic", "group", "queue", "subscription", "transaction", "cluster"] as const;
-export const ACCESSES = ["read", "write", "admin"] as const;
+export const ACCESSES = ["read", "write", "admin", "create"] as const;
 export const MAX_PERMISSIONS = 100;
 
 export type Resource = (typeof RESOURCES)[number];
 export type Access = (typeof ACCESSES)[number];
 
-/** Admin includes read and write, and admin of the cluster includes everything. Write does not include read. */
+/**
+ * Admin includes the others, and admin of the cluster includes everything. Write does not include read. Only topics have
+ * create, which allows neither changing nor deleting them.
+ */
 export interface Permission {
   access: Access;
   resource: Resource;
   /** A name, or a prefix followed by `*`. The cluster has none. */
   name?: string;
 }
+
+export type PermissionEdit = (permissions: readonly Permission[]) => readonly Permission[];
 
 export const CLUSTER_ADMIN: Permission = { access: "admin", resource: "cluster" };
 
@@ -59,7 +64,7 @@ export function parsePermission(text: string): Permission | undefined {
   if (text === "read:cluster") return { access: "read", resource: "cluster" };
   if (text === "admin:cluster") return CLUSTER_ADMIN;
   const [, access, resource, name] =
-    /^(read|write|admin):(topic|group|queue|subscription|transaction):(.+)$/.exec(text) ?? [];
+    /^(read|write|admin|create):(topic|group|queue|subscription|transaction):(.+)$/.exec(text) ?? [];
   return name === undefined ? undefined : { access: access as Access, resource: resource as Resource, name };
 }
 
@@ -78,9 +83,11 @@ export function checkPermissions(permissions: readonly Permission[]): void {
   }
 }
 
-function problemWith({ access, resource, name }: Permission): string | undefined {
+/** Why the permission could never match, if it could not. */
+export function problemWith({ access, resource, name }: Permission): string | undefined {
   if (!ACCESSES.includes(access)) return `access must be one of ${ACCESSES.join(", ")}.`;
   if (!RESOURCES.includes(resource)) return `resource must be one of ${RESOURCES.join(", ")}.`;
+  if (access === "create" && resource !== "topic") return "only a topic takes create.";
   if (resource === "cluster") {
     return name !== undefined || access === "write" ? "the cluster takes read or admin, and has no name." : undefined;
   }

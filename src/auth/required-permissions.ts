@@ -8,7 +8,7 @@ export const NEEDS = {
   /** Also needed to commit or reset the topic's offsets, to create a queue on it, and to redrive from it. */
   readTopic: ["read", "topic"],
   writeTopic: ["write", "topic"],
-  createTopic: ["admin", "topic"],
+  createTopic: ["create", "topic"],
 
   seeGroup: ["any", "group"],
   /** Polling, committing, heartbeats and leaving. */
@@ -16,6 +16,7 @@ export const NEEDS = {
   /** Setting or deleting offsets from outside the group. */
   resetOffsets: ["write", "group"],
   deleteGroup: ["admin", "group"],
+  configureGroup: ["admin", "group"],
 
   seeQueue: ["any", "queue"],
   /** Receiving, acknowledging, releasing, extending and rejecting. */

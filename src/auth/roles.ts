@@ -6,17 +6,21 @@ import { refuseIfLate } from "../journal/late-requests.ts";
 import { type DocumentContext, jsonCodec } from "../storage/documents.ts";
 import { CachedDocuments } from "./cached-documents.ts";
 import { principalOfCaller, principalToGrant } from "./iam-arns.ts";
-import { checkPermissions, formatPermission, Grants, type Permission } from "./permissions.ts";
+import { checkPermissions, formatPermission, Grants, type Permission, type PermissionEdit } from "./permissions.ts";
 
 const MAX_GRANTS = 100;
 /** In all of a role's grants together. It keeps the role within one item. */
 const MAX_ROLE_PERMISSIONS = 300;
 /** A request that is older than this is refused whatever has changed since. */
 const CHANGE_KEPT_MS = MINUTE_MS;
+/** Takes the place of an ARN's `arn:`, for a role that tokens prove. */
+export const SUBJECT_PREFIX = "jwt:";
+/** OpenID Connect's limit. */
+export const SUBJECT = /^[\x20-\x7e]{1,255}$/;
 export const GRANT_ID = /^[\x21-\x7e]{1,255}$/;
 
 export interface Role {
-  /** Without its path. */
+  /** An IAM role's or user's, without its path, or else `jwt:` and the subject of tokens. */
   arn: string;
   /** In order of id. */
   grants: { id: string; permissions: readonly Permission[] }[];
@@ -27,7 +31,10 @@ interface StoredRole extends Role {
   changes: { id: string; arrivalMs: number }[];
 }
 
-/** The permissions of IAM roles and users. Each has those of all its grants, so that grantors need not know of each other. */
+/**
+ * The permissions of callers that somebody else identifies: IAM roles and users, and the subjects of tokens. Each has
+ * those of all its grants, so that grantors need not know of each other.
+ */
 export class Roles {
   private readonly stored: CachedDocuments<StoredRole>;
 
@@ -42,11 +49,17 @@ export class Roles {
       const detail = `The caller ${quote(callerArn)} is not an IAM role or user. Sign as one, or send a key in X-Api-Key.`;
       throw new BucketlogError("forbidden", detail);
     }
-    const name = itemNameOf(arn);
-    const { grants = [] } = (this.stored.recent(name) ?? (await this.stored.refresh(name)))?.value ?? {};
-    if (grants.length > 0) return new Grants(unionOf(grants), arn);
+    const permissions = await this.permissionsOf(arn);
+    if (permissions.length > 0) return new Grants(permissions, arn);
     const remedy = 'Give it one in the CDK or with "bucketlog roles grant", or send a key in X-Api-Key.';
     throw new BucketlogError("forbidden", `${arn} has no grant here. ${remedy}`);
+  }
+
+  /** Those of all its grants, as of `AUTH_CACHE_MS` ago at most. */
+  async permissionsOf(principal: string): Promise<Permission[]> {
+    const name = itemNameOf(principal);
+    const { grants = [] } = (this.stored.recent(name) ?? (await this.stored.refresh(name)))?.value ?? {};
+    return unionOf(grants);
   }
 
   /** Adds a grant, or replaces the one with this id. */
@@ -56,18 +69,30 @@ export class Roles {
     permissions: readonly Permission[],
     arrivalMs = this.context.runtime.nowMs(),
   ): Promise<Role> {
-    const principal = principalToGrant(arn);
+    const principal = principalIn(arn);
     checkGrantId(grantId);
     checkPermissions(permissions);
-    return this.change(principal, grantId, arrivalMs, (others) => {
-      const grants = [...others, { id: grantId, permissions }].sort((a, b) => (a.id < b.id ? -1 : 1));
-      if (grants.length <= MAX_GRANTS && sum(grants, (one) => one.permissions.length) <= MAX_ROLE_PERMISSIONS)
-        return grants;
-      throw invalid(
-        "permissions",
-        `${principal} may have at most ${MAX_GRANTS} grants, with ${MAX_ROLE_PERMISSIONS} permissions in all. ` +
-          'Withdraw some, or name several resources by a prefix followed by "*".',
-      );
+    return this.change(principal, grantId, arrivalMs, (grants) => withGrant(principal, grants, grantId, permissions));
+  }
+
+  /** `edit` gets the permissions of all the grants. What it drops is taken from each, and what it adds goes to `grantId`. */
+  async editPermissions(arn: string, grantId: string, edit: PermissionEdit, arrivalMs: number): Promise<void> {
+    const principal = principalIn(arn);
+    await this.change(principal, grantId, arrivalMs, (grants) => {
+      const before = unionOf(grants);
+      const after = edit(before);
+      const [had, keeps] = [new Set(before.map(formatPermission)), new Set(after.map(formatPermission))];
+      const left = grants
+        .map(({ id, permissions }) => ({
+          id,
+          permissions: permissions.filter((one) => keeps.has(formatPermission(one))),
+        }))
+        .filter(({ permissions }) => permissions.length > 0);
+      const added = after.filter((one) => !had.has(formatPermission(one)));
+      if (added.length === 0) return left;
+      const own = [...(left.find(({ id }) => id === grantId)?.permissions ?? []), ...added];
+      checkPermissions(own);
+      return withGrant(principal, left, grantId, own);
     });
   }
 
@@ -76,10 +101,10 @@ export class Roles {
    * a grant's delayed write finds a new version and fails. A damaged role is left with no grants.
    */
   async withdraw(arn: string, grantId: string, arrivalMs = this.context.runtime.nowMs()): Promise<Role> {
-    const principal = principalToGrant(arn);
+    const principal = principalIn(arn);
     checkGrantId(grantId);
     await this.stored.replaceIfDamaged(itemNameOf(principal), () => ({ arn: principal, grants: [], changes: [] }));
-    return this.change(principal, grantId, arrivalMs, (others) => others);
+    return this.change(principal, grantId, arrivalMs, (grants) => grants.filter(({ id }) => id !== grantId));
   }
 
   /** Those that have a grant, in order of ARN. */
@@ -100,7 +125,7 @@ export class Roles {
     principal: string,
     grantId: string,
     arrivalMs: number,
-    withOthers: (others: Role["grants"]) => Role["grants"],
+    edit: (grants: Role["grants"]) => Role["grants"],
   ): Promise<Role> {
     const { runtime } = this.context;
     const stored = await this.stored.update(itemNameOf(principal), (current) => {
@@ -111,7 +136,7 @@ export class Roles {
       );
       return {
         arn,
-        grants: withOthers(grants.filter(({ id }) => id !== grantId)),
+        grants: edit(grants),
         changes: [...kept, { id: grantId, arrivalMs }].slice(-MAX_GRANTS),
       };
     });
@@ -119,9 +144,31 @@ export class Roles {
   }
 }
 
+function principalIn(text: string): string {
+  if (!text.startsWith(SUBJECT_PREFIX)) return principalToGrant(text);
+  if (SUBJECT.test(text.slice(SUBJECT_PREFIX.length))) return text;
+  throw invalid("arn", `after ${SUBJECT_PREFIX} must come a token's subject, of 1 to 255 printable ASCII characters.`);
+}
+
 /** IAM does not distinguish names by case. */
 function itemNameOf(principal: string): string {
-  return principal.toLowerCase();
+  return principal.startsWith(SUBJECT_PREFIX) ? principal : principal.toLowerCase();
+}
+
+function withGrant(
+  principal: string,
+  before: Role["grants"],
+  id: string,
+  permissions: readonly Permission[],
+): Role["grants"] {
+  const grants = [...before.filter((one) => one.id !== id), { id, permissions }].sort((a, b) => (a.id < b.id ? -1 : 1));
+  if (grants.length <= MAX_GRANTS && sum(grants, (one) => one.permissions.length) <= MAX_ROLE_PERMISSIONS)
+    return grants;
+  throw invalid(
+    "permissions",
+    `${principal} may have at most ${MAX_GRANTS} grants, with ${MAX_ROLE_PERMISSIONS} permissions in all. ` +
+      'Withdraw some, or name several resources by a prefix followed by "*".',
+  );
 }
 
 function checkGrantId(grantId: string): void {
@@ -129,7 +176,7 @@ function checkGrantId(grantId: string): void {
     throw invalid("grantId", "it must be 1 to 255 printable ASCII characters, without spaces.");
 }
 
-function unionOf(grants: Role["grants"]): Permission[] {
+export function unionOf(grants: Role["grants"]): Permission[] {
   const all = grants.flatMap(({ permissions }) => permissions);
   return [...new Map(all.map((one) => [formatPermission(one), one])).values()];
 }

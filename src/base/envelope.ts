@@ -39,6 +39,7 @@ const KIND_CODES = {
   declaration: 25,
   flush: 26,
   transaction: 27,
+  settings: 28,
 } as const;
 export type EnvelopeKind = keyof typeof KIND_CODES;
 

@@ -20,6 +20,8 @@ export interface KafkaFlags extends ZoneFlags {
   host: string;
   kafkaPort?: number | "off";
   kafkaAdvertise?: Partial<KafkaAddress>;
+  kafkaExternalPort?: number;
+  kafkaExternalAdvertise?: Partial<KafkaAddress>;
   kafkaTlsCert?: string;
   kafkaTlsKey?: string;
   kafkaMaxFrameBytes: number;
@@ -62,6 +64,18 @@ export function withKafkaFlags(command: Command): Command {
         "where Kafka clients are told to find this server; each server needs its own. A subnet means its address there",
       ).argParser(address),
     )
+    .addOption(
+      flag(
+        "--kafka-external-port <port>",
+        "a second listener, for clients that reach this server by another address",
+      ).argParser(portNumber),
+    )
+    .addOption(
+      flag(
+        "--kafka-external-advertise <host[:port]>",
+        "where its clients are told to find this server (default: localhost)",
+      ).argParser(address),
+    )
     .addOption(flag("--kafka-tls-cert <file>", "a certificate chain in PEM, to speak TLS to Kafka clients"))
     .addOption(flag("--kafka-tls-key <file>", "its private key"))
     .addOption(
@@ -86,8 +100,9 @@ export async function startKafka(
   flags: KafkaFlags,
   keyless: Keyless,
 ): Promise<KafkaServer | undefined> {
-  const { host, kafkaPort = DEFAULT_PORT } = flags;
+  const { host, kafkaPort = DEFAULT_PORT, kafkaExternalPort: externalPort } = flags;
   checkZoneFlags(flags);
+  checkExternalFlags(flags);
   if (kafkaPort === "off") return undefined;
   const { listenForKafka } = await import("../kafka/server.ts");
   const isEveryAddress = ["0.0.0.0", "::", "[::]"].includes(host);
@@ -98,6 +113,8 @@ export async function startKafka(
       port: kafkaPort,
       keyless,
       advertised: { ...advertised, ...(flags.zone !== undefined && { zone: flags.zone }) },
+      external:
+        externalPort === undefined ? undefined : { port: externalPort, advertised: flags.kafkaExternalAdvertise },
       zoneSubnets: flags.zoneSubnets,
       tls: readTls(flags),
       maxFrameBytes: flags.kafkaMaxFrameBytes,
@@ -108,14 +125,30 @@ export async function startKafka(
     if (error instanceof CommandFailed) throw error;
     if (systemCodeOf(error) !== "EADDRINUSE")
       throw new CommandFailed(`Cannot serve Kafka clients: ${messageOf(error)}`);
+    if ((error as { port?: number }).port === externalPort)
+      throw new CommandFailed(
+        `Port ${externalPort} on ${host} is already in use. Choose another with --kafka-external-port.`,
+      );
     const problem = `Port ${kafkaPort} on ${host} is already in use`;
-    if (flags.kafkaPort !== undefined)
+    if ((flags.kafkaPort ?? externalPort) !== undefined)
       throw new CommandFailed(`${problem}. Choose another with --kafka-port, or pass --kafka-port off.`);
     bucketlog.context.observer.warn(
       `${problem}, so this server speaks only HTTP. Choose another for Kafka clients with --kafka-port.`,
     );
     return undefined;
   }
+}
+
+function checkExternalFlags({ kafkaPort = DEFAULT_PORT, kafkaExternalPort, kafkaExternalAdvertise }: KafkaFlags): void {
+  const refuse = (problem: string): never => {
+    throw new CommandFailed(problem, EXIT.usage);
+  };
+  if (kafkaExternalPort === undefined) {
+    if (kafkaExternalAdvertise) refuse("--kafka-external-advertise needs --kafka-external-port.");
+  } else if (kafkaPort === "off")
+    refuse("--kafka-external-port adds a second listener, so --kafka-port cannot be off.");
+  else if (kafkaPort === kafkaExternalPort && kafkaPort !== 0)
+    refuse("--kafka-external-port must differ from --kafka-port.");
 }
 
 function readTls({ kafkaTlsCert: cert, kafkaTlsKey: key }: KafkaFlags): { cert: Buffer; key: Buffer } | undefined {

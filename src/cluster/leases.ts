@@ -13,6 +13,8 @@ export interface KafkaAddress {
   port: number;
   /** Clients in this zone are sent here. Releases that do not know of zones ignore it. */
   zone?: string;
+  /** The address of its second listener, if it has one. */
+  external?: { host: string; port: number };
 }
 
 export interface LeaseHolder {

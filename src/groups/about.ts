@@ -19,9 +19,10 @@
 // confer ownership: a request that finds a session timed out appends the member's removal. A wrong clock can therefore
 // cause a rebalance, but never two owners. Each join has a new id, so a late removal cannot affect a later join.
 //
-// Kafka clients use the classic protocol (classic/), a second state machine over the same journal and offsets. Members
-// join, their leader assigns, and the generation fences their commits. A group never has both kinds of member, since
-// each protocol would assign the same partitions. Kafka's commits have no serial, and nor do joins, resets or
-// deletions. They carry a basis instead (basis.ts), so that a request which stalled cannot undo a newer one.
+// Kafka's classic protocol (classic/) is a second state machine over the same journal and offsets. Members join, their
+// leader assigns, and the generation fences their commits. KIP-848 (kip848/about.ts) uses the first machine. A group never
+// has both HTTP and Kafka members. A share group (share/) has only its members here, and its messages in queues.
+// Kafka's commits have no serial, and nor do joins, resets or deletions. They carry a basis instead (basis.ts), so that
+// a request which stalled cannot undo a newer one.
 
 export {};

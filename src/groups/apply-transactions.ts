@@ -2,7 +2,7 @@ import { sum } from "../base/sizes.ts";
 import { endClaim } from "../journal/claims.ts";
 import { type EndCommand, ensureOpen, openIn, recordEnd, refusalToWrite } from "../journal/participant.ts";
 import { setOffset } from "./apply-offsets.ts";
-import { refusalOf } from "./classic/apply.ts";
+import { kindRefusal, refusalOf } from "./classic/apply.ts";
 import {
   type CursorToCommit,
   DONE,
@@ -11,10 +11,11 @@ import {
   MAX_GROUP_PARTITIONS,
   type PendCommand,
 } from "./commands.ts";
+import { kip848CommitRefusal } from "./kip848/members.ts";
 import {
   type GroupPartition,
   type GroupState,
-  isInUse,
+  isKip848,
   keyOf,
   ownedSlot,
   pendingKeysOf,
@@ -106,8 +107,8 @@ function fromCursor(state: GroupState, command: PendCommand & { kind: "pend" }):
 function fromKafka(state: GroupState, command: PendCommand & { kind: "classic-pend" }): PendingOffset[] | GroupOutcome {
   const { claim, topics } = command;
   const isMember = claim.generation >= 0 || claim.memberId !== "" || claim.instanceId !== null;
-  const memberRefusal = isMember ? refusalOf(state.classic, claim) : undefined;
-  const reason = topics.some(({ name }) => isInUse(state, name)) ? "mixed" : memberRefusal;
+  const memberRefusal = isKip848(state) ? kip848CommitRefusal(state, claim, topics) : refusalOf(state.classic, claim);
+  const reason = kindRefusal(state, topics) ?? (isMember ? memberRefusal : undefined);
   if (reason) return { kind: "refused", reason };
   const offsets = topics.flatMap(({ name: topic, id: topicId, offsets }) =>
     offsets.map(([partition, offset, metadata]): PendingOffset => {

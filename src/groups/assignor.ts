@@ -1,5 +1,7 @@
 import { required } from "../base/errors.ts";
-import type { GroupPartition, GroupState, GroupTopic, Member } from "./state.ts";
+import { assignorOf } from "./kip848/members.ts";
+import { targetRanges } from "./kip848/range-assignor.ts";
+import { type GroupPartition, type GroupState, type GroupTopic, isKip848, type Member } from "./state.ts";
 
 // This runs inside `apply`, so that members can join at once without conflict. Its every choice is therefore part of
 // the stored format, and ties always go to the member that joined first and to the topic that was registered first.
@@ -12,8 +14,15 @@ interface Share {
   byTopic: Map<GroupTopic, { owned: GroupPartition[]; incoming: GroupPartition[] }>;
 }
 
-/** Moves the fewest targets until no partition could go to a member with two fewer, then grants unowned partitions. */
+/** Sets every partition's target, and then grants those that have no owner. */
 export function rebalance(state: GroupState): void {
+  if (assignorOf(state) === "range") targetRanges(state);
+  else targetEvenly(state);
+  grantUnowned(state);
+}
+
+/** Moves the fewest targets until no partition could go to a member with two fewer. Kafka calls this `uniform`. */
+function targetEvenly(state: GroupState): void {
   const shares = new Map(Array.from(state.members, ([id, member]) => [id, emptyShare(state, member)]));
   const subscribers = new Map(
     Array.from(state.topics.values(), (topic) => [
@@ -40,14 +49,17 @@ export function rebalance(state: GroupState): void {
     if (share) assign(share, topic, slot);
   }
   while (moveOne(subscribers));
-  grantUnowned(state);
 }
 
 /** Begins a new epoch, in which each partition without an owner belongs to its target. */
 export function grantUnowned(state: GroupState): void {
   const epoch = ++state.epoch;
+  const isForKafka = isKip848(state);
   for (const { slots } of state.topics.values()) {
     for (const slot of slots) {
+      // A Kafka member that has not been told of a partition has nothing to let go of.
+      if (isForKafka && slot.givenAt === undefined && slot.owner !== slot.target) slot.owner = undefined;
+      if (slot.owner === undefined && slot.givenAt !== undefined) slot.givenAt = slot.isRevoking = undefined;
       if (slot.owner !== undefined || slot.target === undefined) continue;
       Object.assign(slot, { owner: slot.target, epoch, serial: 0, rewoundAt: 0, sequence: undefined });
     }

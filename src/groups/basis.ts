@@ -1,12 +1,16 @@
 // What each command that could undo a newer one depends on. src/journal/late-requests.ts has the rules that use this.
 import { type Arrival, fingerprintOf } from "../journal/late-requests.ts";
 import type { GroupCommand } from "./commands.ts";
+import { replacedBy } from "./kip848/members.ts";
 import { type GroupPartition, type GroupState, type Session, slotOf } from "./state.ts";
 
 /** The commands that may carry a basis. The others name an id, an epoch or a generation, which fences them. */
 export type GuardedCommand = Extract<
   GroupCommand,
-  { kind: "reset" | "classic-commit" | "join" | "classic-join" | "subscribe" | "close" }
+  {
+    kind:
+      "reset" | "classic-commit" | "join" | "classic-join" | "subscribe" | "close" | `kip848-${string}` | "share-put";
+  }
 >;
 
 /** One thing that a command depends on. */
@@ -57,6 +61,18 @@ function dependenciesOf(state: GroupState, command: GuardedCommand): Dependency[
       const member = state.members.get(command.memberId);
       return member ? [onMember(member), { facts: [member.topics, member.sessionTimeoutMs] }] : [];
     }
+    case "kip848-join": {
+      const { instanceId } = command;
+      const classic = state.classic.members.filter((one) => instanceId !== undefined && one.instanceId === instanceId);
+      return onJoin(state, command, [...replacedBy(state, command.profile.memberId, instanceId), ...classic]);
+    }
+    case "kip848-update":
+    case "kip848-away": {
+      const member = state.members.get(command.id);
+      return member ? [onMember(member), { facts: [member.kafka?.epoch] }] : [];
+    }
+    case "share-put":
+      return (state.share?.members ?? []).filter(({ memberId }) => memberId === command.member.memberId).map(onMember);
     case "close":
       return [
         { facts: state.dispatch ? [state.epoch, state.dispatch.status?.subscriptionId] : [state.epoch] },

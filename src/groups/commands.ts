@@ -4,7 +4,9 @@ import type { ClaimCommand } from "../journal/claims.ts";
 import type { Basis } from "../journal/late-requests.ts";
 import type { EndCommand, TransactionClaim, TransactionRefusal } from "../journal/participant.ts";
 import type { Claim, ClassicCommand, RefusalReason } from "./classic/commands.ts";
+import type { Kip848Command } from "./kip848/commands.ts";
 import type { PackedOffset, TopicOffsets } from "./packed-offsets.ts";
+import type { ShareCommand } from "./share/commands.ts";
 import type { Member, Retry, TopicPartition } from "./state.ts";
 
 /** `apply` enforces these, so they are part of the stored format. */
@@ -103,6 +105,8 @@ export type GroupCommand =
   | RegisterTopicCommand
   | CommitCommand
   | ClassicCommand
+  | Kip848Command
+  | ShareCommand
   | ClaimCommand
   | AdvanceCommand
   | PendCommand
@@ -138,6 +142,10 @@ export type GroupOutcome =
   | { kind: "stale" }
   /** The command's basis has changed. */
   | { kind: "late" }
-  | { kind: "full"; of: "members" | "partitions" | "metadata" };
+  | { kind: "full"; of: "members" | "partitions" | "metadata" | "topics" };
 
 export const DONE: GroupOutcome = { kind: "done" };
+
+export function refused(reason: RefusalReason): GroupOutcome {
+  return { kind: "refused", reason };
+}

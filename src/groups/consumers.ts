@@ -17,7 +17,7 @@ import type { Group } from "./group.ts";
 import { heartbeatIntervalOf } from "./heartbeats.ts";
 import { Poll, type Polled, type PollOptions } from "./poll.ts";
 import { ensureRegistered } from "./register-topics.ts";
-import { keyOf, ownedSlot } from "./state.ts";
+import { hasKafkaMembers, keyOf, ownedSlot } from "./state.ts";
 import { CursorCommit } from "./transactional-offsets.ts";
 
 export const DEFAULT_SESSION_TIMEOUT_MS = 45 * SECOND_MS;
@@ -130,7 +130,7 @@ export class Consumers extends GroupApi {
       topics: [...new Set(required(request.topics ?? given?.member.topics, "a subscription"))].sort(),
       sessionTimeoutMs: request.sessionTimeoutMs ?? given?.member.sessionTimeoutMs ?? DEFAULT_SESSION_TIMEOUT_MS,
     };
-    if (group.state.classic.members.length > 0) throw hasKafkaMembers(group);
+    if (group.state.share ?? hasKafkaMembers(group.state)) throw isKafkasGroup(group);
     if (given && request.autoCommit) await commitOwned(group, given, requester);
     for (const topic of subscription.topics) await ensureRegistered(group, topic, request.autoOffsetReset);
 
@@ -161,7 +161,7 @@ export class Consumers extends GroupApi {
   private async join(group: Group, joining: Omit<Cursor["member"], "id">, request: Arrival): Promise<Cursor> {
     const member = { id: this.services.context.runtime.newId(), ...joining };
     const { kind } = await group.appendIfCurrent({ kind: "join", member }, request);
-    if (kind === "refused") throw hasKafkaMembers(group);
+    if (kind === "refused") throw isKafkasGroup(group);
     if (kind === "fenced") {
       const detail =
         "Another consumer has joined with this one's instanceId, and replaced it. Stop this one, or give each its own.";
@@ -188,8 +188,10 @@ export class Consumers extends GroupApi {
 
 type Subscription = Pick<Cursor["member"], "topics" | "sessionTimeoutMs">;
 
-function hasKafkaMembers({ entry }: Group): BucketlogError {
-  const detail = `Group ${quote(entry.name)} has Kafka clients as members, and cannot have HTTP ones at the same time. Stop them first: the offsets carry over.`;
+function isKafkasGroup({ entry, state }: Group): BucketlogError {
+  const detail = state.share
+    ? `Group ${quote(entry.name)} is a Kafka share group. Over HTTP, receive from its queue.`
+    : `Group ${quote(entry.name)} has Kafka clients as members, and cannot have HTTP ones at the same time. Stop them first: the offsets carry over.`;
   return new BucketlogError("group_active", detail);
 }
 

@@ -3,6 +3,7 @@ import { quote } from "../base/text.ts";
 import { lagOf, type OffsetRange } from "../fetch/offset-range.ts";
 import { assignmentOf, subscriptionOf } from "./classic/consumer-protocol.ts";
 import type { Group } from "./group.ts";
+import { kafkaMembersOf } from "./kip848/members.ts";
 import { type GroupPartition, type GroupState, keyOf, positionOf, sessionsOf, type TopicPartition } from "./state.ts";
 
 export interface GroupSummary {
@@ -74,19 +75,27 @@ function topicsOf({ topics, classic }: GroupState): string[] {
 export async function describe(group: Group, isVisible: (topic: string) => boolean): Promise<GroupDescription> {
   await group.heartbeats.readAll();
   const summary = summarise(group, isVisible);
-  const { classic } = group.state;
+  const { classic, share } = group.state;
   const known = topicsOf(group.state)
     .filter(isVisible)
     .map((name) => structuredClone(group.state.topics.get(name)) ?? { name, id: undefined, slots: [] });
-  const kafkaMembers = classic.members.map((member) => ({ ...member, topics: subscriptionOf(classic, member) }));
+  const kafkaMembers = [
+    ...classic.members.map((member) => ({ ...member, topics: subscriptionOf(classic, member) })),
+    ...(share?.members ?? []).map((member) => ({ ...member, instanceId: undefined, topics: member.names })),
+  ];
+  // A client that makes up its own id is shown by that.
+  const shownIds = new Map([
+    ...kafkaMembersOf(group.state).map(({ id, kafka }) => [id, kafka.profile.memberId] as const),
+    ...(share?.members ?? []).map(({ id, memberId }) => [id, memberId] as const),
+  ]);
   const kafkaOwners = new Map(
     classic.members.flatMap((member) => assignmentOf(classic, member).map((at) => [keyOf(at), member.id] as const)),
   );
   const members = [...group.state.members.values(), ...kafkaMembers].map((member): MemberDescription => {
     const { id, instanceId = null, topics, sessionTimeoutMs, joinedAtMs: joinedAt } = member;
     return {
-      id,
-      protocol: "clientId" in member ? "kafka" : "http",
+      id: shownIds.get(id) ?? id,
+      protocol: "clientId" in member || member.kafka ? "kafka" : "http",
       instanceId,
       topics: topics.filter(isVisible),
       sessionTimeoutMs,
@@ -102,7 +111,8 @@ export async function describe(group: Group, isVisible: (topic: string) => boole
       // A partition that was added after the group registered its topic will be read from its beginning.
       const slot: Partial<GroupPartition> = topic.slots[partition] ?? { start: topic.id === undefined ? undefined : 0 };
       const at = { topic: topic.name, partition };
-      partitions.push({ ...at, ...progressOf({ ...slot, owner: slot.owner ?? kafkaOwners.get(keyOf(at)) }, range) });
+      const owner = shownIds.get(slot.owner ?? "") ?? slot.owner ?? kafkaOwners.get(keyOf(at));
+      partitions.push({ ...at, ...progressOf({ ...slot, owner }, range) });
     }
   }
   const byId = new Map(members.map((member) => [member.id, member]));

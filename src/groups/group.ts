@@ -10,6 +10,7 @@ import { type Arrival, arrivalOf, overtaken, refuseIfOvertaken, refuseIfTooOld }
 import type { Participant } from "../journal/participant.ts";
 import type { Lanes } from "../lane/lanes.ts";
 import type { Context } from "../storage/context.ts";
+import type { ClusterDefaults } from "../topics/cluster-defaults.ts";
 import type { Topics } from "../topics/topics.ts";
 import { fingerprintFor, type GuardedCommand, lastChangesFor } from "./basis.ts";
 import {
@@ -20,7 +21,9 @@ import {
   MAX_MEMBERS,
 } from "./commands.ts";
 import { Heartbeats } from "./heartbeats.ts";
-import { type GroupState, sessionsOf } from "./state.ts";
+import { kafkaMembersOf } from "./kip848/members.ts";
+import { MAX_SHARED_TOPICS } from "./share/apply.ts";
+import { type GroupState, type Session, sessionsOf } from "./state.ts";
 
 export type GroupJournal = Journal<GroupState, GroupCommand, GroupOutcome>;
 
@@ -35,6 +38,7 @@ export interface GroupServices {
   topics: Topics;
   lanes: Lanes;
   fetcher: Fetcher;
+  defaults: ClusterDefaults;
   reader: LogReader;
   /** Whether the subscription that left this status still reads the group or queue. */
   isSubscribed(sourceKey: string, status: DispatchStatus): Promise<boolean>;
@@ -44,15 +48,19 @@ const LIMITS = {
   members: `${MAX_MEMBERS} members`,
   partitions: `${MAX_GROUP_PARTITIONS} partitions`,
   metadata: `${MAX_GROUP_METADATA_LENGTH} characters of commit metadata`,
+  topics: `${MAX_SHARED_TOPICS} topics`,
 };
 
 /** One group's journal and heartbeats. No process owns it. */
 export class Group {
   readonly heartbeats: Heartbeats;
 
-  /** Removes the members whose sessions have timed out. Any request for the group may be the one to do it. */
+  /**
+   * Removes the members whose sessions have timed out, and those that have kept a partition beyond their rebalance
+   * timeout. Any request for the group may be the one to do it.
+   */
   readonly removeExpiredMembers = coalesce(async () => {
-    const expired = await this.heartbeats.findExpired(this.state);
+    const expired = [...(await this.heartbeats.findExpired(this.state)), ...this.overdueOwners()];
     if (expired.length === 0) return;
     this.services.context.observer.count("member_expired");
     await this.remove(expired.map(({ id }) => id));
@@ -120,6 +128,13 @@ export class Group {
   async waitForChange(epoch: number, timeoutMs: number, signal: AbortSignal): Promise<void> {
     while (this.state.epoch === epoch && !signal.aborted)
       await this.journal.waitPast(this.journal.position, timeoutMs, signal);
+  }
+
+  private overdueOwners(): Session[] {
+    const nowMs = this.services.context.runtime.nowMs();
+    return kafkaMembersOf(this.state).filter(
+      ({ kafka: { revokingSinceMs = Infinity, profile } }) => nowMs - revokingSinceMs > profile.rebalanceTimeoutMs,
+    );
   }
 
   private async wakeDispatcherAfter(command: GroupCommand, { kind }: GroupOutcome): Promise<void> {

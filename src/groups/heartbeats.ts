@@ -31,12 +31,12 @@ export class Heartbeats {
     const isFresh = (atMs: number): boolean => Math.abs(runtime.nowMs() - atMs) < heartbeatIntervalOf(member);
     if (isFresh(this.lastHeardMs(member))) return;
     try {
-      const { atMs } = await this.stored.update(member.id, (last) =>
+      const { atMs } = await this.stored.update(encodeURIComponent(member.id), (last) =>
         last && isFresh(last.atMs) ? last : { atMs: runtime.nowMs() },
       );
       this.known.set(member.id, atMs);
     } catch (error) {
-      await this.stored.dropIfDamaged(member.id);
+      await this.stored.dropIfDamaged(encodeURIComponent(member.id));
       throw error;
     }
   }
@@ -61,9 +61,10 @@ export class Heartbeats {
   async readAll(): Promise<string[]> {
     const ids: string[] = [];
     for await (const { name, read } of this.stored.list()) {
-      ids.push(name);
+      const id = decodeURIComponent(name);
+      ids.push(id);
       try {
-        this.known.set(name, read().value.atMs);
+        this.known.set(id, read().value.atMs);
       } catch (error) {
         if (!hasCode(error, "data_damaged")) throw error;
         this.context.observer.warn(error.message);
@@ -73,6 +74,6 @@ export class Heartbeats {
   }
 
   async delete(memberIds: readonly string[]): Promise<void> {
-    if (memberIds.length > 0) await this.context.metadata.purge(this.space, memberIds);
+    if (memberIds.length > 0) await this.context.metadata.purge(this.space, memberIds.map(encodeURIComponent));
   }
 }

@@ -4,6 +4,7 @@ import { applyClaimCommand, isClaimCommand, SUBSCRIPTION_LEVEL } from "../journa
 import { arrivalOf, type Basis } from "../journal/late-requests.ts";
 import type { Machine } from "../journal/machine.ts";
 import { TRANSACTION_LEVEL } from "../journal/participant.ts";
+import { KAFKA_GROUPS_LEVEL } from "../storage/cluster-format.ts";
 import { applyAdvance, applyCommit, applyReset } from "./apply-offsets.ts";
 import { applyEnd, applyPend } from "./apply-transactions.ts";
 import { grantUnowned, rebalance } from "./assignor.ts";
@@ -15,11 +16,16 @@ import {
   type GroupOutcome,
   MAX_GROUP_PARTITIONS,
   MAX_MEMBERS,
+  refused,
   type RegisterTopicCommand,
 } from "./commands.ts";
+import { applyKip848 } from "./kip848/apply.ts";
+import { convertBackIfAllClassic } from "./kip848/convert.ts";
+import { applyShare, removeShareMembers } from "./share/apply.ts";
 import {
   emptyGroup,
   type GroupState,
+  hasKafkaMembers,
   isInUse,
   type Member,
   noteDeparted,
@@ -36,8 +42,10 @@ const LATE: GroupOutcome = { kind: "late" };
 const ACTIVE: GroupOutcome = { kind: "active" };
 
 export const groupMachine: Machine<GroupState, GroupCommand, GroupOutcome> = {
-  level: TRANSACTION_LEVEL,
+  level: KAFKA_GROUPS_LEVEL,
   levelOf(command) {
+    if (/^(?:kip848|share)-/.test(command.kind) || (command.kind === "classic-join" && command.initialDelayMs))
+      return KAFKA_GROUPS_LEVEL;
     if ("transaction" in command) return TRANSACTION_LEVEL;
     if (isClaimCommand(command) || command.kind === "advance") return SUBSCRIPTION_LEVEL;
     return isGuarded(command) || (command.kind === "commit" && command.sequence !== undefined) ? 2 : 1;
@@ -82,12 +90,21 @@ export const groupMachine: Machine<GroupState, GroupCommand, GroupOutcome> = {
       case "classic-timeout":
       case "classic-commit":
         return applyClassic(state, command, timeMs);
+      case "kip848-join":
+      case "kip848-update":
+      case "kip848-away":
+        return applyKip848(state, command, timeMs);
+      case "share-put":
+      case "share-add":
+        return applyShare(state, command, timeMs);
       case "leave": {
+        removeShareMembers(state, command.memberIds);
         if (removeClassic(state, command.memberIds, timeMs)) state.epoch++;
         const leaving = command.memberIds.flatMap((id) => state.members.get(id) ?? []);
         noteDeparted(state, leaving);
         for (const { id } of leaving) state.members.delete(id);
         if (leaving.length > 0) rebalance(state);
+        convertBackIfAllClassic(state, timeMs);
         return DONE;
       }
       case "release":
@@ -116,6 +133,8 @@ export const groupMachine: Machine<GroupState, GroupCommand, GroupOutcome> = {
         Object.assign(state, emptyGroup(), { closed: true });
         delete state.transactions;
         delete state.dispatch;
+        delete state.share;
+        delete state.wasKip848;
         return DONE;
     }
   },
@@ -144,7 +163,8 @@ function registerTopic(state: GroupState, command: RegisterTopicCommand): GroupO
 }
 
 function join(state: GroupState, member: Member): GroupOutcome {
-  if (state.classic.members.length > 0) return { kind: "refused", reason: "mixed" };
+  if (state.share) return refused("share_group");
+  if (hasKafkaMembers(state)) return refused("mixed");
   const sharing = (field: "instanceId" | "follows"): Member | undefined =>
     [...state.members.values()].find((other) => member[field] !== undefined && other[field] === member[field]);
   const replaced = sharing("follows") ?? sharing("instanceId");
@@ -154,6 +174,7 @@ function join(state: GroupState, member: Member): GroupOutcome {
   if (replaced) state.members.delete(replaced.id);
   else if (state.members.size >= MAX_MEMBERS) return { kind: "full", of: "members" };
   state.members.set(member.id, member);
+  delete state.wasKip848;
   for (const { slots } of replaced ? state.topics.values() : []) {
     for (const slot of slots) if (slot.target === replaced?.id) slot.target = member.id;
   }

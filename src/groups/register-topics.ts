@@ -78,7 +78,11 @@ function endingAt(timestamp: number, { services }: Group, topic: Topic, ranges: 
  */
 async function removeKafkaReaders(group: Group, name: string, oldId: string | null): Promise<void> {
   await group.journal.catchUp();
-  const readers = group.state.topics.get(name)?.id === oldId ? readersOf(group.state.classic, name) : [];
+  const { state } = group;
+  const known = state.topics.get(name);
+  if (known?.id !== oldId) return;
+  const ownerIds = new Set(known.slots.flatMap(({ owner, givenAt }) => (givenAt === undefined ? [] : (owner ?? []))));
+  const readers = [...readersOf(state.classic, name), ...Array.from(ownerIds, (id) => ({ id }))];
   if (readers.length > 0) await group.remove(readers.map(({ id }) => id));
 }
 

@@ -3,6 +3,8 @@ import type { DispatchState } from "../journal/claims.ts";
 import type { Arrival } from "../journal/late-requests.ts";
 import type { ParticipantState, TransactionRef } from "../journal/participant.ts";
 import { type ClassicState, emptyClassic } from "./classic/commands.ts";
+import type { Kip848Member } from "./kip848/commands.ts";
+import type { ShareState } from "./share/commands.ts";
 
 export interface Member {
   /** New for each join, so that a late command about an earlier join cannot affect a later one. */
@@ -18,6 +20,8 @@ export interface Member {
   setBy?: Arrival;
   /** The id of the last of its cursors that a transaction has committed. */
   committedCursor?: number;
+  /** Level 7. A group's members either all have this, or all use HTTP. */
+  kafka?: Kip848Member;
 }
 
 export interface Committed {
@@ -65,6 +69,10 @@ export interface GroupPartition {
   /** What `committed` was before a dispatcher began to move it. A reset's basis uses this, so no dispatcher makes it late. */
   beforeDispatch?: { committed?: Committed };
   retry?: Retry;
+  /** For a Kafka owner that has been told of the partition: its member epoch from then on. */
+  givenAt?: number;
+  /** For a Kafka owner: it has been told to give the partition up. */
+  isRevoking?: boolean;
 }
 
 export interface GroupTopic {
@@ -98,8 +106,12 @@ export interface GroupState extends ParticipantState<OpenInGroup> {
   members: Map<string, Member>;
   /** By name, in the order that they were first registered. */
   topics: Map<string, GroupTopic>;
-  /** The Kafka members. A group never has both Kafka and HTTP members. */
+  /** Kafka members that assign the partitions themselves. Only one of `members`, this and `share` ever has members. */
   classic: ClassicState;
+  /** Level 7. Kafka's tools show an empty group as the type that it last was. */
+  wasKip848?: true;
+  /** Level 7. Present in a share group, which can have no other kind of member. */
+  share?: ShareState;
   /** The latest arrival in `setBy` among the members with an instance id that have gone. */
   departedArrivalMs?: number;
   dispatch?: DispatchState;
@@ -114,11 +126,20 @@ export function emptyGroup(): GroupState {
   return { closed: false, epoch: 0, members: new Map(), topics: new Map(), classic: emptyClassic() };
 }
 
-/** The fields that session expiry needs, which members of both protocols have. */
+/** The fields that session expiry needs, which members of every protocol have. */
 export type Session = Pick<Member, "id" | "sessionTimeoutMs" | "joinedAtMs" | "setBy">;
 
-export function sessionsOf({ members, classic }: GroupState): Session[] {
-  return [...members.values(), ...classic.members];
+export function sessionsOf({ members, classic, share }: GroupState): Session[] {
+  return [...members.values(), ...classic.members, ...(share?.members ?? [])];
+}
+
+/** Whether the group has members, and they are Kafka clients to which the server assigns partitions. */
+export function isKip848({ members }: GroupState): boolean {
+  return members.values().next().value?.kafka !== undefined;
+}
+
+export function hasKafkaMembers(state: GroupState): boolean {
+  return state.classic.members.length > 0 || isKip848(state);
 }
 
 /** Call this when removing members, so that a join older than theirs cannot claim an instance id that they free. */
@@ -148,7 +169,7 @@ export function positionOf(slot: Partial<GroupPartition> | undefined): number | 
   return slot?.start ?? slot?.committed?.offset;
 }
 
-/** Whether any HTTP member subscribes to the topic, or still owns one of its partitions. */
+/** Whether any HTTP or KIP-848 member subscribes to the topic, or still owns one of its partitions. */
 export function isInUse(state: GroupState, name: string): boolean {
   return (
     [...state.members.values()].some(({ topics }) => topics.includes(name)) ||

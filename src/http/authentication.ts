@@ -1,6 +1,7 @@
 import type { MiddlewareHandler } from "hono";
 import type { Keyless } from "../auth/keys.ts";
 import { EVERYTHING, type Grants } from "../auth/permissions.ts";
+import { looksLikeToken } from "../auth/tokens.ts";
 import { BucketlogError } from "../base/errors.ts";
 import { quote } from "../base/text.ts";
 import type { Bucketlog } from "../bucketlog.ts";
@@ -22,7 +23,7 @@ export class Authentication {
   readonly publicPaths = new Set<string>();
 
   constructor(
-    private readonly bucketlog: Pick<Bucketlog, "keys" | "roles">,
+    private readonly bucketlog: Pick<Bucketlog, "keys" | "roles" | "tokens">,
     private readonly keyless: Keyless,
     private readonly corsOrigins: readonly string[],
     private readonly callerArnOf: FunctionPlatform["callerArnOf"],
@@ -50,6 +51,8 @@ export class Authentication {
     }
     const text =
       context.req.header("x-api-key") ?? /^bearer +(.+)$/i.exec(context.req.header("authorization") ?? "")?.[1];
+    const { tokens } = this.bucketlog;
+    if (text && tokens && looksLikeToken(text)) return tokens.grantsOf(await tokens.verify(text));
     if (text) {
       const grants = await this.bucketlog.keys.authenticate(text);
       context.set("secretExpiresAt", grants.secret.expiresAt);
@@ -57,7 +60,8 @@ export class Authentication {
     }
     const callerArn = this.callerArnOf?.(context);
     if (callerArn) return this.bucketlog.roles.grantsOf(callerArn);
-    throw new BucketlogError("unauthenticated", "This needs an API key, in Authorization: Bearer or in X-Api-Key.");
+    const wanted = tokens ? "an API key or a token" : "an API key";
+    throw new BucketlogError("unauthenticated", `This needs ${wanted}, in Authorization: Bearer or in X-Api-Key.`);
   }
 
   private async isKeyless(): Promise<boolean> {

@@ -39,7 +39,8 @@ export interface HttpServer {
 }
 
 /** Who may call a server on this address without a key. Throws rather than expose a keyless server by accident. */
-export async function keylessFor({ keys }: Bucketlog, host: string, allowKeyless: boolean): Promise<Keyless> {
+export async function keylessFor({ keys, tokens }: Bucketlog, host: string, allowKeyless: boolean): Promise<Keyless> {
+  if (tokens) return "nobody";
   if (allowKeyless) return "anybody";
   if (isLoopback(host)) return "loopback";
   if (await keys.exist()) return "nobody";

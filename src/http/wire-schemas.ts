@@ -272,7 +272,7 @@ export const keyDescription = z
 
 export const roleDescription = z
   .object({
-    arn: z.string().describe("Of an IAM role or user, without its path."),
+    arn: z.string().describe("Of an IAM role or user, without its path, or else jwt: and the subject of tokens."),
     grants: z
       .array(z.object({ id: z.string(), permissions: z.array(permission) }))
       .describe("The role has the permissions of all of them."),
@@ -286,7 +286,14 @@ export const clusterDescription = z
         id: z.string().describe("New each time that a server starts. A partition's leader is one of these."),
         name: z.string(),
         url: z.string().optional(),
-        kafka: z.object({ host: z.string(), port: z.int(), zone: z.string().optional() }).optional(),
+        kafka: z
+          .object({
+            host: z.string(),
+            port: z.int(),
+            zone: z.string().optional(),
+            external: z.object({ host: z.string(), port: z.int() }).optional().describe("Its second listener."),
+          })
+          .optional(),
         startedAt: z.int(),
         renewedAt: z.int(),
       }),

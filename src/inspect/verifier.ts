@@ -23,7 +23,7 @@ export class Verifier {
 
   constructor(
     private readonly services: ClusterServices &
-      Record<"keys" | "roles" | "subscriptions", Pick<JournalKind, "verify">>,
+      Record<"keys" | "roles" | "groupSettings" | "subscriptions", Pick<JournalKind, "verify">>,
   ) {}
 
   /** Damage is reported. Any other failure, such as storage being down, is thrown. */
@@ -38,7 +38,8 @@ export class Verifier {
     for await (const { read } of catalogue.deletions.list()) await this.attempt(read);
     if (onlyTopic !== undefined) return this.report;
     await checkOwners(this.services, (check) => this.attempt(check));
-    for (const part of [...this.services.kinds, this.services.keys, this.services.roles, this.services.subscriptions])
+    const { kinds, keys, roles, groupSettings, subscriptions } = this.services;
+    for (const part of [...kinds, keys, roles, groupSettings, subscriptions])
       await part.verify?.((check) => this.attempt(check));
     return this.report;
   }

@@ -14,7 +14,7 @@ const CACHE_MS = SECOND_MS;
 /** Deleting a topic can move other lanes between servers. Only the cache's expiry picks that up. */
 const ASSIGNMENT_CACHE_MS = 30 * SECOND_MS;
 
-export interface Broker extends Omit<KafkaAddress, "zone"> {
+export interface Broker extends Pick<KafkaAddress, "host" | "port"> {
   nodeId: number;
   /** Its zone, under Kafka's name for that. */
   rack: string | undefined;
@@ -30,10 +30,14 @@ export class Brokers {
   private readonly read = coalesce(async () => {
     const readAtMs = this.bucketlog.context.runtime.nowMs();
     const leases = await this.bucketlog.leases.live();
-    const byLease = new Map(leases.flatMap(({ id, kafka }) => (kafka ? [[id, brokerAt(kafka)] as const] : [])));
+    const byLease = new Map(
+      leases.flatMap(({ id, kafka }) =>
+        kafka && (!this.isExternal || kafka.external) ? [[id, brokerAt(kafka, this.isExternal)] as const] : [],
+      ),
+    );
     this.readAtMs = readAtMs;
     return (this.view = new BrokerView(
-      brokerAt(this.address),
+      brokerAt(this.address, this.isExternal),
       byLease,
       leases.filter(({ role }) => role === "server"),
     ));
@@ -46,15 +50,17 @@ export class Brokers {
     this.assignment = { servers: view.serverIds, leases: assignLanes([...lanes.keys()], view.servers), madeAtMs };
   });
 
+  /** The clients of an external listener are told only of servers that have one, and by its address. */
   constructor(
     private readonly bucketlog: Bucketlog,
     readonly address: KafkaAddress,
+    private readonly isExternal = false,
   ) {}
 
   /** While the table cannot be read, clients are told what was last known. */
   async current(): Promise<BrokerView> {
     if (this.view && isRecent(this.bucketlog.context.runtime, this.readAtMs, CACHE_MS)) return this.view;
-    return this.read().catch(() => this.view ?? new BrokerView(brokerAt(this.address), new Map(), []));
+    return this.read().catch(() => this.view ?? new BrokerView(brokerAt(this.address, this.isExternal), new Map(), []));
   }
 
   /**
@@ -128,8 +134,14 @@ export class BrokerView {
   }
 }
 
-/** The node id is a hash of the address, so a server that restarts at the same address is the same broker. */
-function brokerAt({ host, port, zone }: KafkaAddress): Broker {
+/** The node id is a hash of the first address, so a server that restarts there is the same broker, on both listeners. */
+function brokerAt({ host, port, zone, external }: KafkaAddress, isExternal: boolean): Broker {
   // Java's consumer counts coordinator ids down from the largest int32, so the upper half of the range is unused.
-  return { nodeId: murmur2(Buffer.from(`${host}:${port}`)) & 0x3fffffff, host, port, rack: zone };
+  return {
+    nodeId: murmur2(Buffer.from(`${host}:${port}`)) & 0x3fffffff,
+    host,
+    port,
+    rack: zone,
+    ...(isExternal && external),
+  };
 }

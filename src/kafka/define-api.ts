@@ -3,8 +3,10 @@ import type { Reservation } from "../base/answer-budget.ts";
 import type { Bucketlog } from "../bucketlog.ts";
 import type { Brokers } from "./brokers.ts";
 import type { FrameReader, FrameWriter } from "./codec/bytes.ts";
-import { type Fields, type Read, struct, type Written } from "./codec/types.ts";
+import { type Fields, type Read, struct, type Type, type Written } from "./codec/types.ts";
 import type { FetchPositions } from "./fetch-positions.ts";
+import type { GroupFrontEnds } from "./group-front-ends.ts";
+import type { KafkaLimits } from "./limits.ts";
 import type { Login } from "./sasl/login.ts";
 import type { ZoneSubnet } from "./zones.ts";
 
@@ -21,7 +23,9 @@ export interface Call {
   positions: FetchPositions;
 
   bucketlog: Bucketlog;
+  groups: GroupFrontEnds;
   brokers: Brokers;
+  listener: KafkaLimits & { usesTls: boolean };
   zoneSubnets?: readonly ZoneSubnet[];
   login: Login;
   grants: Grants;
@@ -34,6 +38,13 @@ export interface Call {
   letNextBegin: () => void;
 }
 
+const MAX_CLIENT_ID_LENGTH = 200;
+
+/** What a group stores of where a member's requests come from. */
+export function clientOf({ clientId, clientHost }: Call): Pick<Call, "clientId" | "clientHost"> {
+  return { clientId: clientId.slice(0, MAX_CLIENT_ID_LENGTH), clientHost };
+}
+
 interface Identity {
   key: number;
   name: string;
@@ -42,9 +53,13 @@ interface Identity {
   flexibleFrom: number;
   /** May be called before the connection has authenticated. */
   isPublic?: boolean;
+  /** It is not advertised below this format level, since some clients use whatever is. */
+  level?: number;
 }
 
 export interface Api extends Identity {
+  request: Type<unknown, never>;
+  response: Type<unknown, never>;
   /** Throws `MalformedFrame`. The returned function runs the handler, and says whether it wrote a response. */
   decode(reader: FrameReader): (call: Call, writer: FrameWriter) => Promise<boolean>;
 }
@@ -60,6 +75,8 @@ export function defineApi<Request extends Fields, Response extends Fields>(
   const [requestType, responseType] = [struct(request), struct(response)];
   return {
     ...identity,
+    request: requestType,
+    response: responseType,
     decode(reader) {
       const decoded = requestType.read(reader);
       return async (call, writer) => {

@@ -10,7 +10,7 @@ import { maybeString } from "./codec/types.ts";
 const BY_KEY = new Map(APIS.map((api) => [api.key, api]));
 const NO_GRANTS = new Grants([]);
 /** These APIs' responses grow with what they list, so they reserve memory before they begin. */
-const LISTINGS = /^(?:Metadata|ListGroups|ListTransactions|OffsetFetch|Describe)/;
+const LISTINGS = /^(?:Metadata|ListGroups|ListTransactions|ListConfigResources|OffsetFetch|DeleteAcls|\w*Describe)/;
 
 export type Caller = Omit<Call, "version" | "clientId" | "grants" | "apis">;
 
@@ -30,7 +30,7 @@ export async function dispatch(frame: Buffer, caller: Caller, onGrants: () => vo
     return writer.finish();
   }
 
-  const grants = await login.grants();
+  const grants = await login.grants({ mayHaveExpired: api.isPublic });
   if (grants) onGrants();
   else if (!api.isPublic)
     throw new BucketlogError("unauthenticated", `it sent ${api.name} without a key. Set up SASL in the client.`);

@@ -59,8 +59,21 @@ export const ERROR = {
   INVALID_RECORD: 87,
   UNSTABLE_OFFSET_COMMIT: 88,
   PRODUCER_FENCED: 90,
+  RESOURCE_NOT_FOUND: 91,
   UNKNOWN_TOPIC_ID: 100,
   TRANSACTIONAL_ID_NOT_FOUND: 105,
+  FENCED_MEMBER_EPOCH: 110,
+  UNRELEASED_INSTANCE_ID: 111,
+  UNSUPPORTED_ASSIGNOR: 112,
+  STALE_MEMBER_EPOCH: 113,
+  MISMATCHED_ENDPOINT_TYPE: 114,
+  UNSUPPORTED_ENDPOINT_TYPE: 115,
+  TRANSACTION_ABORTABLE: 120,
+  INVALID_RECORD_STATE: 121,
+  SHARE_SESSION_NOT_FOUND: 122,
+  INVALID_SHARE_SESSION_EPOCH: 123,
+  INVALID_REGULAR_EXPRESSION: 128,
+  SHARE_SESSION_LIMIT_REACHED: 133,
 } as const;
 
 export type ErrorName = keyof typeof ERROR;
@@ -150,7 +163,7 @@ function nameByFields(code: ErrorCode, { resource, field }: Record<string, unkno
   if (code === "forbidden") {
     if (resource === "topic") return "TOPIC_AUTHORIZATION_FAILED";
     if (resource === "transaction") return "TRANSACTIONAL_ID_AUTHORIZATION_FAILED";
-    return resource === "group" ? "GROUP_AUTHORIZATION_FAILED" : "CLUSTER_AUTHORIZATION_FAILED";
+    return resource === "group" || resource === "queue" ? "GROUP_AUTHORIZATION_FAILED" : "CLUSTER_AUTHORIZATION_FAILED";
   }
   if (code !== "invalid_request" || typeof field !== "string") return undefined;
   if (field.startsWith("config")) return "INVALID_CONFIG";
@@ -160,6 +173,7 @@ function nameByFields(code: ErrorCode, { resource, field }: Record<string, unkno
     group: "INVALID_GROUP_ID",
     partitions: "INVALID_PARTITIONS",
     producer: "UNKNOWN_PRODUCER_ID",
+    pattern: "INVALID_REGULAR_EXPRESSION",
   };
   return byField[field];
 }

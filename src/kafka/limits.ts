@@ -18,3 +18,4 @@ export const MAX_FETCH_BYTES = 16 * MIB;
 export const MAX_FETCH_WAIT_MS = MINUTE_MS;
 /** Limits requests in which each name, of a few bytes, asks for a whole list of settings. */
 export const MAX_RESOURCES = 20_000;
+export const MAX_SHARE_FETCH_RECORDS = 5000;

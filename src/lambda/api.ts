@@ -15,6 +15,13 @@ export async function openApi(platform: FunctionPlatform): Promise<{ bucketlog: 
   const bucketlog = await openFromEnvironment({
     checkBucketOnUse: true,
     autoCreateTopics: process.env.BUCKETLOG_AUTO_CREATE_TOPICS === "true",
+    tokenIssuer: process.env.BUCKETLOG_JWT_ISSUER
+      ? {
+          issuer: variable("BUCKETLOG_JWT_ISSUER"),
+          audience: variable("BUCKETLOG_JWT_AUDIENCE"),
+          keySet: variable("BUCKETLOG_JWT_KEY_SET"),
+        }
+      : undefined,
     // A request would have to wait for the read-ahead, and the next request may go to another instance.
     readAhead: false,
     produce: { onBacklog: () => earlyRun.request() },

@@ -1,5 +1,5 @@
 import { deferred, type Deferred } from "../base/async.ts";
-import { BucketlogError, invalid, required } from "../base/errors.ts";
+import { BucketlogError, hasCode, invalid, required } from "../base/errors.ts";
 import type { TransactionClaim } from "../journal/participant.ts";
 import type { RunHeader } from "../lane/commands.ts";
 import { type Lane, LaneClosed } from "../lane/lanes.ts";
@@ -11,6 +11,7 @@ import { MalformedBatch, MAX_TIMESTAMP } from "../records/record.ts";
 import type { Topic } from "../topics/topic.ts";
 import type { Topics } from "../topics/topics.ts";
 import { refusalError } from "./acknowledge.ts";
+import { InvalidRecords, MAX_RECORD_PROBLEMS, type RecordProblem } from "./invalid-records.ts";
 import type { LaneRequest } from "./slices.ts";
 import { validateContent } from "./validate.ts";
 import { arrivalFor, boundsFor, type WritePath } from "./write-attempt.ts";
@@ -123,14 +124,23 @@ export class BatchWrites {
       throw invalid("records.timestamp", "a producer cannot set LogAppendTime.");
 
     let maxTimestamp = -1;
+    let firstError: BucketlogError | undefined;
+    const problems: RecordProblem[] = [];
     const cursor = await RecordCursor.open(batch);
-    for (let index = 0, record; (record = cursor.next(true)); index++) {
+    for (let index = 0, record; problems.length < MAX_RECORD_PROBLEMS && (record = cursor.next(true)); index++) {
       if (record.offset !== baseOffset + index) throw new MalformedBatch("a record's offset is out of order");
-      if (record.timestamp < -1 || record.timestamp > MAX_TIMESTAMP)
-        throw invalid(`records[${index}].timestamp`, "it is out of range.");
-      validateContent(record, index, topic, this.arrivalMs);
+      try {
+        if (record.timestamp < -1 || record.timestamp > MAX_TIMESTAMP)
+          throw invalid(`records[${index}].timestamp`, "it is out of range.");
+        validateContent(record, index, topic, this.arrivalMs);
+      } catch (error) {
+        if (!hasCode(error, "invalid_request")) throw error;
+        firstError ??= error;
+        problems.push({ index, message: error.message });
+      }
       maxTimestamp = Math.max(maxTimestamp, record.timestamp);
     }
+    if (firstError) throw new InvalidRecords(firstError, problems);
     const appendTimeMs = settings["message.timestamp.type"] === "LogAppendTime" ? this.arrivalMs : undefined;
     // Retention would treat records without any timestamp as the oldest there are.
     const wanted = appendTimeMs ?? (maxTimestamp === -1 ? this.arrivalMs : maxTimestamp);

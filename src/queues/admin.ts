@@ -56,6 +56,22 @@ export class QueueAdmin {
     }));
   }
 
+  /** Changes these settings, and keeps the rest. */
+  async alter(
+    name: string,
+    changes: Partial<Pick<QueueSettings, "visibilityTimeoutMs" | "maxAttempts">>,
+    requester = this.trusted(),
+  ): Promise<void> {
+    requester.grants.require(...NEEDS.manageQueue, name);
+    const alter = async (queue: OpenQueue): Promise<void> => {
+      const settings = { ...queue.settings, ...changes };
+      // The queue exists, so the source is not used.
+      const source = { name: settings.topic, id: "", laneCount: 0 };
+      await queue.appendIfCurrent({ kind: "configure", settings, source, from: {}, ends: {} }, requester);
+    };
+    return this.directory.using(name, notOnSuccessor(alter));
+  }
+
   /** Like `put`, but counts nothing. So it writes no spill and no dead letter, and needs no right to write objects. */
   declare(name: string, definition: QueueDefinition): Promise<void> {
     return this.configure(name, definition, this.trusted(), () => Promise.resolve());

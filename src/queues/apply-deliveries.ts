@@ -2,7 +2,7 @@ import type { STORED } from "../base/stored-names.ts";
 import type { Origin } from "../journal/machine.ts";
 import { bandOf, enqueue, keepDeliverable } from "./apply-priority-bands.ts";
 import { LATE, MAX_IN_FLIGHT, type QueueCommand, type QueueOutcome, type SettleCommand } from "./commands.ts";
-import { canReceive, dueSpillOf } from "./ready-messages.ts";
+import { canReceive, dueSpillOf, spanTestOf } from "./ready-messages.ts";
 import { cutBefore, NEVER } from "./spans.ts";
 import { bandNumberOf, type DeadMessage, type DeadReason, type InFlight, type QueueState } from "./state.ts";
 
@@ -14,30 +14,47 @@ export type ConfiguredState = QueueState & Required<Pick<QueueState, "settings">
 /** The messages are chosen here, inside `apply`, so that receives from many processes never conflict. */
 export function applyReceive(
   state: ConfiguredState,
-  { maxMessages, maxBytes, visibilityTimeoutMs }: Extract<QueueCommand, { kind: typeof STORED.receive }>,
+  { maxMessages, maxBytes, visibilityTimeoutMs, filter }: Extract<QueueCommand, { kind: typeof STORED.receive }>,
   { timeMs }: Origin,
 ): QueueOutcome {
   const room = Math.min(maxMessages, MAX_IN_FLIGHT - state.inFlight.size - state.awaitingDeadLetter.length);
   const untilMs = timeMs + (visibilityTimeoutMs ?? state.settings.visibilityTimeoutMs);
   const received: InFlight[] = [];
   let receivedBytes = 0;
+  const isWanted = spanTestOf(state, filter);
   for (const band of state.bands) {
+    // Kafka's clients sort what they fetch by offset, which would hide the priorities.
+    if (filter && band.priority < (received[0]?.priority ?? 0)) break;
     const spill = dueSpillOf(band, timeMs);
-    for (let span; (span = band.hot[0]) && canReceive(band, span, spill, timeMs);) {
+    for (let index = 0, span; (span = band.hot[index]) && canReceive(band, span, spill, timeMs);) {
+      if (!isWanted(span)) {
+        index++;
+        continue;
+      }
       if (!keepDeliverable(state, band, span, timeMs)) {
-        band.hot.shift();
+        band.hot.splice(index, 1);
         continue;
       }
       const { source, partition, offset, expiresMs, attempts, sizeBytes } = span;
       receivedBytes += sizeBytes;
       const isFull = received.length >= room || (received.length > 0 && receivedBytes > maxBytes);
       if (isFull) return { kind: "done", received };
-      const waiting = { source, partition, offset, expiresMs, sizeBytes, priority: band.priority };
-      const message = { ...waiting, attempts: attempts + 1, serial: ++state.serial, untilMs };
+      const [{ priority }, serial] = [band, ++state.serial];
+      const message = {
+        source,
+        partition,
+        offset,
+        expiresMs,
+        sizeBytes,
+        priority,
+        attempts: attempts + 1,
+        serial,
+        untilMs,
+      };
       received.push(message);
       setInFlight(state, message, untilMs);
       cutBefore(span, offset + 1);
-      if (span.count === 0) band.hot.shift();
+      if (span.count === 0) band.hot.splice(index, 1);
     }
     if (spill) break;
   }

@@ -3,9 +3,27 @@ import { required } from "../base/errors.ts";
 import { sum } from "../base/sizes.ts";
 import { STORED } from "../base/stored-names.ts";
 import type { Origin } from "../journal/machine.ts";
-import { DONE, type LoadCommand, type QueueOutcome, REFUSED, type ScanCommand, type SpillCommand } from "./commands.ts";
+import {
+  DONE,
+  type LoadCommand,
+  type QueueOutcome,
+  REFUSED,
+  type ResetCommand,
+  type ScanCommand,
+  type SpillCommand,
+} from "./commands.ts";
 import { compare, cutBefore, fromRow, type Span } from "./spans.ts";
-import { type Band, bandNumberOf, countOf, type HotSpan, type QueueState, sourceOf } from "./state.ts";
+import {
+  type Band,
+  bandNumberOf,
+  countOf,
+  type HotSpan,
+  type QueueState,
+  sourceOf,
+  type Spill,
+  spillsOf,
+  withoutDropped,
+} from "./state.ts";
 
 export function bandOf(state: QueueState, number: number): Band {
   return required(state.bands[number], "a band");
@@ -37,7 +55,7 @@ export function keepDeliverable(state: QueueState, { isTimed }: Band, span: Span
 /** Scans by several processes may overlap, and each adds only what is new. */
 export function applyScan(state: QueueState, command: ScanCommand, origin: Origin): QueueOutcome {
   const source = sourceOf(state, command.source);
-  if (!source) return REFUSED;
+  if (!source || source.resetAt !== command.resetAt) return REFUSED;
   let hasShrunk = false;
   for (const [partition, start, through, found, lostBelow] of command.parts) {
     const scanned = source.scanned[partition] ?? 0;
@@ -88,11 +106,42 @@ export function applyLoad(state: QueueState, command: LoadCommand, origin: Origi
   const band = bandOf(state, command[STORED.band]);
   const spill = band.spills.find(({ key, nextRow }) => key === command.key && nextRow === command.fromRow);
   if (!spill) return REFUSED;
-  const spans = command.rows.map(fromRow);
+  const spans = withoutDropped(spill, command.rows.map(fromRow));
   spill.count -= countOf(spans);
-  spill.nextRow += spans.length;
-  if (command.head) spill.head = command.head;
+  spill.nextRow += command.rows.length;
+  if (command.head && spill.count > 0) spill.head = command.head;
   else band.spills = band.spills.filter((one) => one !== spill);
   for (const span of spans) enqueue(state, band, span, origin);
+  return DONE;
+}
+
+export function applyReset(state: QueueState, command: ResetCommand): QueueOutcome {
+  const source = sourceOf(state, command.source);
+  const counts = new Map(command.spills.map(([key, nextRow, count]) => [`${key} ${nextRow}`, count]));
+  const countIn = ({ key, nextRow }: Spill): number | undefined => counts.get(`${key} ${nextRow}`);
+  if (!source || command.serial !== state.serial || spillsOf(state).some((spill) => countIn(spill) === undefined))
+    return REFUSED;
+
+  const partitions = new Set(command.offsets.map(([partition]) => partition));
+  const isReset = (one: Pick<Span, "source" | "partition">): boolean =>
+    one.source === source.number && partitions.has(one.partition);
+  for (const message of state.inFlight.values()) if (isReset(message)) state.inFlight.delete(message.serial);
+  for (const band of state.bands) {
+    band.hot = band.hot.filter((span) => !isReset(span));
+    for (const spill of band.spills.filter((one) => countIn(one) !== 0)) {
+      spill.count -= countIn(spill) ?? 0;
+      spill.dropped = [...(spill.dropped ?? []), [source.number, [...partitions]]];
+    }
+    band.spills = band.spills.filter(({ count }) => count > 0);
+  }
+  const wholeFrom = (source.wholeFrom = { ...source.wholeFrom });
+  for (const [partition, offset] of command.offsets) {
+    // A gap that is scanned for the second time has been counted already, if it was ever a loss.
+    wholeFrom[partition] = Math.max(wholeFrom[partition] ?? 0, source.scanned[partition] ?? 0);
+    source.scanned[partition] = offset;
+  }
+  source.resetAt = ++state.serial;
+  // A spill that is being written may hold the dropped messages.
+  state.revision++;
   return DONE;
 }

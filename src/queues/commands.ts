@@ -40,6 +40,25 @@ export interface ScanCommand {
   kind: "scan";
   source: number;
   parts: ScanPart[];
+  /** Level 7. The source's `resetAt` when it was scanned. */
+  resetAt?: number;
+}
+
+/** Level 7. Drops these partitions' messages, and scans them again from these offsets. */
+export interface ResetCommand {
+  kind: "reset";
+  source: number;
+  /** The queue's serial when this was decided. It is refused if anything has been delivered or reset since. */
+  serial: number;
+  offsets: [partition: number, offset: number][];
+  /** Every spill of the queue, with how many of its unloaded messages are in these partitions. */
+  spills: [key: string, nextRow: number, count: number][];
+}
+
+/** Level 7. What a Kafka share consumer can take. A receive that has this also gets messages of only one priority. */
+export interface ReceiveFilter {
+  /** Of the queue's own topic. Absent for all of them. */
+  partitions?: number[];
 }
 
 export interface SpillCommand {
@@ -79,8 +98,17 @@ export type SettleCommand = Settlement & {
 };
 
 export type QueueCommand =
-  /** Only the first `configure` uses `source`, `from` and `ends`. */
-  | { kind: "configure"; settings: QueueSettings; source: NewSource; from: Offsets; ends: Offsets; basis?: Basis }
+  /** Only the first `configure` uses `source`, `from` and `ends`. With `shareGroup`, at level 7, it must be the first. */
+  | {
+      kind: "configure";
+      settings: QueueSettings;
+      source: NewSource;
+      from: Offsets;
+      ends: Offsets;
+      shareGroup?: string;
+      basis?: Basis;
+    }
+  | ResetCommand
   /** Adds a source, unless one has its name. `until` marks it as a dead-letter topic, and says how far to redrive. */
   | { kind: typeof STORED.addSource; source: NewSource; until?: Offsets }
   /** Removes a source whose topic has been deleted. */
@@ -96,6 +124,7 @@ export type QueueCommand =
       maxBytes: number;
       visibilityTimeoutMs?: number;
       claimId?: string;
+      filter?: ReceiveFilter;
     }
   | ClaimCommand
   | SettleCommand

@@ -4,16 +4,18 @@ import { applyClaimCommand, isClaimCommand, SUBSCRIPTION_LEVEL } from "../journa
 import { type Basis, fingerprintOf } from "../journal/late-requests.ts";
 import type { Machine, Origin } from "../journal/machine.ts";
 import { TRANSACTION_LEVEL } from "../journal/participant.ts";
+import { KAFKA_GROUPS_LEVEL } from "../storage/cluster-format.ts";
 import { applyReceive, applySettle, type ConfiguredState, timeOutMessages } from "./apply-deliveries.ts";
-import { applyLoad, applyScan, applySpill, prune } from "./apply-priority-bands.ts";
+import { applyLoad, applyReset, applyScan, applySpill, prune } from "./apply-priority-bands.ts";
 import { DONE, LATE, MAX_SOURCES, type NewSource, type QueueCommand, type QueueOutcome, REFUSED } from "./commands.ts";
 import { emptyQueue, type Offsets, type QueueState, restoreQueue, snapshotQueue } from "./state.ts";
 
 const CLOSED: QueueOutcome = { kind: "closed" };
 
 export const queueMachine: Machine<QueueState, QueueCommand, QueueOutcome> = {
-  level: TRANSACTION_LEVEL,
+  level: KAFKA_GROUPS_LEVEL,
   levelOf(command) {
+    if (isForShareGroups(command)) return KAFKA_GROUPS_LEVEL;
     if (command.kind === "scan" && command.parts.some(([, , , , lostBelow]) => lostBelow !== undefined))
       return TRANSACTION_LEVEL;
     if (isClaimCommand(command) || "claimId" in command) return SUBSCRIPTION_LEVEL;
@@ -31,6 +33,7 @@ export const queueMachine: Machine<QueueState, QueueCommand, QueueOutcome> = {
       if (command.kind !== "configure") return REFUSED;
       state.settings = command.settings;
       state.configuredAtMs = command.basis?.arrivalMs;
+      if (command.shareGroup !== undefined) state.shareGroup = command.shareGroup;
       state.sources.push({
         ...command.source,
         number: ++state.serial,
@@ -53,6 +56,12 @@ export function settingsFingerprint({ settings, configuredAtMs }: QueueState): s
   return fingerprintOf([settings, configuredAtMs]);
 }
 
+function isForShareGroups(command: QueueCommand): boolean {
+  if (command.kind === "configure") return command.shareGroup !== undefined;
+  if (command.kind === "scan") return command.resetAt !== undefined;
+  return command.kind === "reset" || (command.kind === STORED.receive && command.filter !== undefined);
+}
+
 function isLate(state: QueueState, basis: Basis | undefined): boolean {
   return basis !== undefined && basis.fingerprint !== settingsFingerprint(state);
 }
@@ -65,7 +74,7 @@ function applyConfigured(state: ConfiguredState, command: QueueCommand, origin: 
   if (isClaimCommand(command)) return applyClaimCommand(state, command) ? DONE : REFUSED;
   switch (command.kind) {
     case "configure":
-      if (command.settings.topic !== state.settings.topic) return REFUSED;
+      if (command.settings.topic !== state.settings.topic || command.shareGroup !== undefined) return REFUSED;
       if (isLate(state, command.basis)) return isDeepStrictEqual(command.settings, state.settings) ? DONE : LATE;
       state.settings = command.settings;
       state.configuredAtMs = command.basis?.arrivalMs;
@@ -78,6 +87,8 @@ function applyConfigured(state: ConfiguredState, command: QueueCommand, origin: 
       return DONE;
     case "scan":
       return applyScan(state, command, origin);
+    case "reset":
+      return applyReset(state, command);
     case "spill":
       return applySpill(state, command);
     case "load":
@@ -109,6 +120,7 @@ function applyConfigured(state: ConfiguredState, command: QueueCommand, origin: 
       if (state.awaitingDeadLetter.length > 0) return REFUSED;
       Object.assign(state, emptyQueue(), { closed: true, plan: undefined });
       delete state.dispatch;
+      delete state.shareGroup;
       return DONE;
   }
 }

@@ -7,6 +7,7 @@ import { type Lane, LaneClosed, laneIdsOf } from "../lane/lanes.ts";
 import { partitionOf, recordsEndOf, stableOffsetOf } from "../lane/state.ts";
 import { deliveryOf } from "../records/delivery-headers.ts";
 import { contentBytes, type LogRecord } from "../records/record.ts";
+import { KAFKA_GROUPS_LEVEL } from "../storage/cluster-format.ts";
 import { asSource, type ScanCommand, type ScannedSpan, type ScanPart } from "./commands.ts";
 import { deadLetterHeaderOf } from "./dead-letter-format.ts";
 import type { Queue } from "./queue.ts";
@@ -140,6 +141,7 @@ export class QueueScanner {
     const all = rotated(this.backlogs(), this.firstIndex);
     const source = all[0]?.source;
     if (!source) return undefined;
+    const { resetAt } = source;
     const ranges = all
       .filter((backlog) => backlog.source === source)
       .slice(0, MAX_PARTITIONS_PER_STEP)
@@ -180,7 +182,9 @@ export class QueueScanner {
     });
     if (parts.some(([, , , , lostBelow]) => lostBelow !== undefined))
       await queue.services.context.format.catchUpTo(TRANSACTION_LEVEL);
-    return { kind: "scan", source: source.number, parts };
+    if (resetAt === undefined) return { kind: "scan", source: source.number, parts };
+    await queue.services.context.format.catchUpTo(KAFKA_GROUPS_LEVEL);
+    return { kind: "scan", source: source.number, parts, resetAt };
   }
 }
 

@@ -1,3 +1,4 @@
+import type { ReceiveFilter } from "./commands.ts";
 import { compare, NEVER, type SortKey } from "./spans.ts";
 import type { Band, QueueState, Spill } from "./state.ts";
 
@@ -18,6 +19,17 @@ export function canReceive(band: Band, sortKey: SortKey, dueSpill: Spill | undef
   return isDue(band, sortKey, nowMs) && (!dueSpill || compare(sortKey, dueSpill.head) < 0);
 }
 
+export type SpanTest = (span: SortKey) => boolean;
+
+const ANY_SPAN: SpanTest = () => true;
+
+/** A redriven message's own partition is known only from its record, so every receive may take one. */
+export function spanTestOf({ sources }: QueueState, filter: ReceiveFilter | undefined): SpanTest {
+  if (!filter?.partitions) return ANY_SPAN;
+  const [own, partitions] = [sources.find(({ until }) => !until)?.number, new Set(filter.partitions)];
+  return ({ source, partition }) => source !== own || partitions.has(partition);
+}
+
 export interface ReadyMessages {
   /** How many messages a receive could get now. Counting stops at the number wanted. */
   ready: number;
@@ -25,24 +37,25 @@ export interface ReadyMessages {
   toLoad?: { band: number; spill: Spill };
 }
 
-export function readyMessagesOf(state: QueueState, wanted: number, nowMs: number): ReadyMessages {
+export function readyMessagesOf(state: QueueState, wanted: number, nowMs: number, isWanted = ANY_SPAN): ReadyMessages {
   let ready = 0;
   for (const [number, band] of state.bands.entries()) {
     const spill = dueSpillOf(band, nowMs);
     for (const span of band.hot) {
       if (!canReceive(band, span, spill, nowMs)) break;
-      if ((ready += span.count) >= wanted) return { ready };
+      if (isWanted(span) && (ready += span.count) >= wanted) return { ready };
     }
     if (spill) return { ready, toLoad: { band: number, spill } };
   }
   return { ready };
 }
 
-/** The earliest time at which a delay or a visibility timeout may end. */
-export function nextChangeMs(state: QueueState): number {
-  const firsts = state.bands.flatMap(({ isTimed, hot, spills }) =>
-    isTimed ? [hot[0]?.rank ?? NEVER, ...spills.map(({ head }) => head.rank)] : [],
-  );
+/** The earliest time at which a visibility timeout may end, or else a delay that lasts beyond `afterMs`. */
+export function nextChangeMs(state: QueueState, afterMs = -Infinity): number {
+  const firsts = state.bands.flatMap(({ isTimed, hot, spills }) => {
+    const spans = isTimed ? [hot.find(({ rank }) => rank > afterMs), ...spills.map(({ head }) => head)] : [];
+    return spans.map((span) => (span && span.rank > afterMs ? span.rank : NEVER));
+  });
   return Math.min(state.inFlight.size > 0 ? state.nextTimeoutMs : NEVER, ...firsts);
 }
 

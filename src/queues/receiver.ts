@@ -9,13 +9,19 @@ import { nextOverdueMs } from "../journal/participant.ts";
 import { waitForAny } from "../journal/watcher.ts";
 import type { LogRecord } from "../records/record.ts";
 import { topicNotFound } from "../topics/topic.ts";
-import { MAX_IN_FLIGHT } from "./commands.ts";
+import { MAX_IN_FLIGHT, type ReceiveFilter } from "./commands.ts";
 import type { Original } from "./dead-letter-format.ts";
 import type { DeadLetterWriter } from "./dead-letter-writer.ts";
 import type { QueueScanner } from "./queue-scanner.ts";
 import type { Queue } from "./queue.ts";
 import { readMessages } from "./read-messages.ts";
-import { hasTimedOutMessages, nextChangeMs, type ReadyMessages, readyMessagesOf } from "./ready-messages.ts";
+import {
+  hasTimedOutMessages,
+  nextChangeMs,
+  type ReadyMessages,
+  readyMessagesOf,
+  spanTestOf,
+} from "./ready-messages.ts";
 import { receiptOf } from "./receipts.ts";
 import type { Spiller } from "./spiller.ts";
 import type { InFlight } from "./state.ts";
@@ -29,6 +35,7 @@ export interface ReceiveRequest extends Budgeted {
   maxBytes: number;
   waitMs: number;
   visibilityTimeoutMs?: number;
+  filter?: ReceiveFilter;
   /** Called for each record. Return false to put that message, and those after it, back in the queue. */
   hasRoomFor?: (record: LogRecord) => boolean;
 }
@@ -67,23 +74,36 @@ export class Receiver {
     const isOver = (): boolean => effort.signal.aborted;
     try {
       while (!isOver() && (await scanner.catchUp(isOver))) {
-        const journals = [queue.journal, ...scanner.ownLanes()];
-        if (journals.length === 1) throw topicNotFound(queue.settings.topic);
+        if (scanner.ownLanes().length === 0) throw topicNotFound(queue.settings.topic);
         const messages = await this.deliver(request, isOver);
         if (messages.length > 0 || waiting.signal.aborted)
           return { messages, incomplete: messages.length === 0 && isOver() };
-        const overdueMs = nextOverdueMs(scanner.ownLanes(), queue.nowMs(), MAX_SLEEP_MS);
-        const sleepMs = Math.min(MAX_SLEEP_MS, Math.min(nextChangeMs(queue.state), overdueMs) - queue.nowMs());
-        // Messages that arrived during `deliver` would not end the wait below.
-        if (scanner.unscanned() > 0 && !scanner.isFull()) continue;
-        if (readyMessagesOf(queue.state, 1, queue.nowMs()).ready > 0) continue;
-        await waitForAny(context.runtime, journals, Math.max(1, sleepMs), waiting.signal);
+        await this.waitForChange(request, waiting.signal);
       }
       return { messages: [], incomplete: true };
     } finally {
       waiting.end();
       effort.end();
     }
+  }
+
+  /** Call after a receive has found nothing. Resolves when another might find something, or the signal aborts. */
+  async waitForChange({ filter }: Pick<ReceiveRequest, "filter">, signal: AbortSignal): Promise<void> {
+    const { queue, scanner } = this;
+    const nowMs = queue.nowMs();
+    // Messages that arrived during the receive would not end the wait below.
+    if (scanner.unscanned() > 0 && !scanner.isFull()) return;
+    if (readyMessagesOf(queue.state, 1, nowMs, spanTestOf(queue.state, filter)).ready > 0) return;
+    // With some partitions left out, what is due already may be for other receivers.
+    const changeMs = nextChangeMs(queue.state, filter?.partitions ? nowMs : -Infinity);
+    const overdueMs = nextOverdueMs(scanner.ownLanes(), nowMs, MAX_SLEEP_MS);
+    const sleepMs = Math.min(MAX_SLEEP_MS, Math.min(changeMs, overdueMs) - nowMs);
+    await waitForAny(
+      queue.services.context.runtime,
+      [queue.journal, ...scanner.ownLanes()],
+      Math.max(1, sleepMs),
+      signal,
+    );
   }
 
   /** Returns no messages only if none is ready, or the time has run out. */
@@ -113,18 +133,22 @@ export class Receiver {
   }
 
   /** `claimed` is how many of the ready messages the pending receives may get. */
-  private readinessFor({ maxMessages }: ReceiveRequest): ReadyMessages & { claimed: number } {
+  private readinessFor({ maxMessages, filter }: ReceiveRequest): ReadyMessages & { claimed: number } {
+    const [{ state, services }, nowMs] = [this.queue, this.queue.nowMs()];
     const claimed = sum(this.pendingReceives, ({ count }) => count);
-    return { claimed, ...readyMessagesOf(this.queue.state, claimed + maxMessages, this.queue.nowMs()) };
+    const found = readyMessagesOf(state, claimed + maxMessages, nowMs, spanTestOf(state, filter));
+    // While other partitions have a chunk ready, loading more would only make the band long. Their receivers will load.
+    const mayLoad = !filter?.partitions || readyMessagesOf(state, services.tuning.chunkSpans, nowMs).toLoad;
+    return { claimed, ready: found.ready, toLoad: mayLoad ? found.toLoad : undefined };
   }
 
-  private async append({ maxMessages, maxBytes, visibilityTimeoutMs }: ReceiveRequest): Promise<InFlight[]> {
+  private async append({ maxMessages, maxBytes, visibilityTimeoutMs, filter }: ReceiveRequest): Promise<InFlight[]> {
     const { queue } = this;
     if (queue.state.inFlight.size + queue.state.awaitingDeadLetter.length >= MAX_IN_FLIGHT) {
       const detail = `Queue ${quote(queue.entry.name)} has ${MAX_IN_FLIGHT} messages in flight. Settle some first.`;
       throw new BucketlogError("overloaded", detail);
     }
-    const done = queue.append({ kind: STORED.receive, maxMessages, maxBytes, visibilityTimeoutMs });
+    const done = queue.append({ kind: STORED.receive, maxMessages, maxBytes, visibilityTimeoutMs, filter });
     const pending = { count: maxMessages, done: done.finally(() => this.pendingReceives.delete(pending)) };
     this.pendingReceives.add(pending);
     return (await pending.done).received ?? [];
@@ -156,11 +180,11 @@ export class Receiver {
         await keepOnly("return", isDeliverable);
       }
       return remaining.map((message) => ({
-        ...originalOf(message),
         serial: message.serial,
         receipt: receiptOf(queue.entry, message.serial),
         attempt: message.attempts,
         visibilityTimeoutMs,
+        ...originalOf(message),
       }));
     } catch (error) {
       await keepOnly("return", (message) => message === measured).catch(() => undefined);

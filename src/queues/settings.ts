@@ -36,8 +36,12 @@ export const QUEUE_RANGES = {
 };
 
 /** The rule for topic names, but shorter, to leave room for the dead-letter topic's suffix. */
+export function isQueueName(name: string): boolean {
+  return /^(?!\.\.?$)[\w.-]{1,240}$/.test(name);
+}
+
 export function checkQueueName(name: string): void {
-  if (/^(?!\.\.?$)[\w.-]{1,240}$/.test(name)) return;
+  if (isQueueName(name)) return;
   const rule = 'Use 1 to 240 letters, digits, ".", "_" and "-", other than "." or "..".';
   throw invalid("queue", `${quote(name)} is not a queue name. ${rule}`);
 }

@@ -6,7 +6,7 @@ import { sortable } from "../base/text.ts";
 import { MissingData } from "../journal/missing-data.ts";
 import type { Context } from "../storage/context.ts";
 import { fromRow, type Row, sortKeyOf, type Span, toRow } from "./spans.ts";
-import { countOf, type Spill } from "./state.ts";
+import { countOf, type Spill, withoutDropped } from "./state.ts";
 
 // A spill is a series of equal-sized envelopes, so any row is found without an index. docs/format.md has the layout.
 export const SPILL_PREFIX = "log/queues/";
@@ -89,10 +89,18 @@ export async function readSpill(
   return spans;
 }
 
+/** The rows that are still to be loaded, as of the call. */
+export async function readRest(context: Context, spill: Spill): Promise<SpilledSpan[]> {
+  const { dropped } = spill;
+  return withoutDropped({ dropped }, await readSpill(context, spill, spill.nextRow, Infinity));
+}
+
 /** How many of the messages left in the spill rank after `rank`. */
 export async function countAfter(context: Context, spill: Spill, rank: number): Promise<number> {
   if (spill.head.rank > rank) return spill.count;
   if (spill.lastRank <= rank) return 0;
+  // The counts in the rows include those that a reset has dropped.
+  if (spill.dropped) return countOf((await readRest(context, spill)).filter((span) => span.rank > rank));
   let [low, high, count] = [spill.nextRow, spill.rowCount, 0];
   while (low < high) {
     const middle = (low + high) >>> 1;

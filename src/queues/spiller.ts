@@ -8,7 +8,7 @@ import type { SpillCommand } from "./commands.ts";
 import type { Queue } from "./queue.ts";
 import { readyMessagesOf } from "./ready-messages.ts";
 import { compare, sortKeyOf, type Span, toRow } from "./spans.ts";
-import { readSpill, writeSpill } from "./spill-objects.ts";
+import { readRest, readSpill, writeSpill } from "./spill-objects.ts";
 import type { Band, Spill } from "./state.ts";
 
 /** A load from one of many spills reads at least a chunk divided by this. */
@@ -62,7 +62,7 @@ export class Spiller {
       const merged = this.toMerge(band);
       if (!merged) continue;
       const of = { spills: merged.map(({ key, nextRow }): [string, number] => [key, nextRow]) };
-      const parts = await Promise.all(merged.map((spill) => readSpill(context, spill, spill.nextRow, Infinity)));
+      const parts = await Promise.all(merged.map((spill) => readRest(context, spill)));
       return this.store(parts.flat().sort(compare), { revision, [STORED.band]: number, of });
     }
   }

@@ -24,6 +24,8 @@ export interface SourceTopic {
   wholeFrom?: Offsets;
   /** For a dead-letter topic, how far it is to be scanned. */
   until?: Offsets;
+  /** Level 7. The serial of the last reset. A scan that was made before it is refused. */
+  resetAt?: number;
 }
 
 export interface HotSpan extends Span {
@@ -41,6 +43,8 @@ export interface Spill {
   lastRank: number;
   /** The number of messages still to be loaded. */
   count: number;
+  /** Level 7. The rows of these partitions were dropped by a reset. They are not counted, and are skipped when loaded. */
+  dropped?: [source: number, partitions: number[]][];
 }
 
 /** A priority band: waiting messages in delivery order. `hot` spans are in the state, and the rest in spills. */
@@ -93,7 +97,7 @@ export interface QueueState {
   inFlight: Map<number, InFlight>;
   /** No visibility timeout ends before this. */
   nextTimeoutMs: number;
-  /** The last number given to a delivery or a source. */
+  /** The last number given to a delivery, a source or a reset. */
   serial: number;
   /** Rises with every spill. A spill object that is named for an earlier revision is refused. */
   revision: number;
@@ -104,6 +108,8 @@ export interface QueueState {
   planNumber: number;
   totals: Record<"acknowledged" | "expired" | "lost" | "dead" | "redriven", number>;
   dispatch?: DispatchState;
+  /** Level 7. The Kafka share group that created the queue. */
+  shareGroup?: string;
 }
 
 export function emptyQueue(): QueueState {
@@ -139,6 +145,13 @@ export function hasRedriveToScan({ until = {}, scanned }: SourceTopic): boolean 
 
 export function countOf(parts: readonly { count: number }[]): number {
   return sum(parts, ({ count }) => count);
+}
+
+/** Those of a spill's rows that no reset has dropped. */
+export function withoutDropped<Row extends Span>({ dropped }: Pick<Spill, "dropped">, rows: Row[]): Row[] {
+  if (!dropped) return rows;
+  const keys = new Set(dropped.flatMap(([source, partitions]) => partitions.map((one) => `${source} ${one}`)));
+  return rows.filter(({ source, partition }) => !keys.has(`${source} ${partition}`));
 }
 
 export function spillsOf(state: QueueState): Spill[] {

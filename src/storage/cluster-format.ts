@@ -6,7 +6,9 @@ import { SECOND_MS } from "../base/sizes.ts";
 import { type Codec, type DocumentContext, Documents } from "./documents.ts";
 
 /** The highest format level that this release knows. docs/format.md says what each level adds. */
-export const NEWEST_LEVEL = 6;
+export const NEWEST_LEVEL = 7;
+/** What KIP-848 groups, share groups, groups' settings and the delay of a first rebalance need. */
+export const KAFKA_GROUPS_LEVEL = 7;
 
 const ITEM_NAME = "defaults";
 /** An upgrade reaches a process that reads no topic within this time. */
@@ -62,6 +64,11 @@ export class ClusterFormat {
   async allows(level: number): Promise<boolean> {
     if (this.level < level && !isRecent(this.context.runtime, this.readAtMs, LEVEL_CACHE_MS)) await this.read();
     return this.level >= level;
+  }
+
+  /** Throws unless `allows`. `feature` is the subject of a sentence. */
+  async require(level: number, feature: string): Promise<void> {
+    if (!(await this.allows(level))) throw needsUpgrade(feature, level, this.level);
   }
 
   /** For a caller that has met data of this level, and so knows that the cluster has reached it. */

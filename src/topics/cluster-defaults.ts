@@ -1,5 +1,5 @@
 import { required } from "../base/errors.ts";
-import { DAY_MS, HOUR_MS, MINUTE_MS } from "../base/sizes.ts";
+import { DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS } from "../base/sizes.ts";
 import { type Arrival, refuseIfLate } from "../journal/late-requests.ts";
 import type { ClusterItem } from "../storage/cluster-format.ts";
 import type { Context } from "../storage/context.ts";
@@ -30,7 +30,22 @@ const TOPIC_SETTING_BY_NAME: Record<string, SettingName> = {
 /** Coarser ways to say `log.retention.ms`, finest first. */
 const RETENTION_UNITS = { "log.retention.minutes": MINUTE_MS, "log.retention.hours": HOUR_MS };
 
+const sessionTimeout = wholeNumber(SECOND_MS, HOUR_MS);
+const heartbeatInterval = wholeNumber(50, 5 * MINUTE_MS);
+
+/** The settings of a Kafka group that have a default for the cluster, whose name is the same after `group.`. */
+export const GROUP_DEFAULTS = {
+  "consumer.heartbeat.interval.ms": { type: heartbeatInterval, fallback: "5000" },
+  "consumer.session.timeout.ms": { type: sessionTimeout, fallback: "45000" },
+  "share.delivery.count.limit": { type: wholeNumber(1, 1000), fallback: "5" },
+  "share.heartbeat.interval.ms": { type: heartbeatInterval, fallback: "5000" },
+  "share.record.lock.duration.ms": { type: wholeNumber(100, 12 * HOUR_MS), fallback: "30000" },
+  "share.session.timeout.ms": { type: sessionTimeout, fallback: "45000" },
+};
+
 const OWN_DEFAULTS = {
+  ...Object.fromEntries(Object.entries(GROUP_DEFAULTS).map(([name, { fallback }]) => [`group.${name}`, fallback])),
+  "group.initial.rebalance.delay.ms": "3000",
   "log.retention.check.interval.ms": "300000",
   "num.partitions": "1",
   "transaction.max.timeout.ms": "900000",
@@ -41,10 +56,16 @@ const TYPES = new Map<string, SettingType<unknown>>([
     ([name, setting]) => [name, required(TOPIC_SETTING_TYPES.get(setting), setting)] as const,
   ),
   ...Object.keys(RETENTION_UNITS).map((name) => [name, limit] as const),
+  ...Object.entries(GROUP_DEFAULTS).map(([name, { type }]) => [`group.${name}`, type] as const),
+  ["group.initial.rebalance.delay.ms", wholeNumber(0, 5 * MINUTE_MS)],
   ["log.retention.check.interval.ms", wholeNumber(1)],
   ["num.partitions", wholeNumber(1, MAX_PARTITIONS)],
   ["transaction.max.timeout.ms", wholeNumber(1, DAY_MS)],
 ]);
+
+export function isClusterSetting(name: string): boolean {
+  return TYPES.has(name);
+}
 
 export interface Defaults {
   /** Only what was given. */
@@ -97,7 +118,7 @@ function interpret({ config: given }: ClusterItem): Defaults {
   const inherited = Object.entries(TOPIC_SETTING_BY_NAME).map(
     ([name, setting]) => [name, topicConfig[setting]] as const,
   );
-  const effective = { ...(Object.fromEntries(inherited) as Config), ...OWN_DEFAULTS, ...given };
+  const effective: Config = { ...(Object.fromEntries(inherited) as Config), ...OWN_DEFAULTS, ...given };
   const partitionCount = Number(effective["num.partitions"]);
   const checkIntervalMs = Number(effective["log.retention.check.interval.ms"]);
   const maxTransactionMs = Number(effective["transaction.max.timeout.ms"]);

@@ -7,6 +7,7 @@ import { newProducerId } from "../lane/producer-ids.ts";
 import type { Context } from "../storage/context.ts";
 import { type Catalogue, withSettings } from "./catalogue.ts";
 import { changeConfig, type ConfigChanges, parseSettings } from "./settings.ts";
+import { TopicIndex } from "./topic-index.ts";
 import { TopicLifecycle } from "./topic-lifecycle.ts";
 import {
   checkTopicName,
@@ -37,6 +38,7 @@ export interface TopicChanges {
 
 /** The requests that find, create, change and delete topics. `TopicLifecycle` carries the changes to their lanes. */
 export class Topics {
+  readonly index: TopicIndex;
   private readonly lifecycle: TopicLifecycle;
 
   constructor(
@@ -44,6 +46,7 @@ export class Topics {
     private readonly catalogue: Catalogue,
     private readonly lanes: Lanes,
   ) {
+    this.index = new TopicIndex(context.runtime, catalogue);
     this.lifecycle = new TopicLifecycle(context, catalogue, lanes);
   }
 
@@ -125,6 +128,15 @@ export class Topics {
   async lookUp(name: string, partition = 0): Promise<Topic | undefined> {
     const recent = this.catalogue.recent(name);
     return recent && partition < recent.partitionCount ? recent : this.find(name);
+  }
+
+  /** Undefined if no topic has this id, or it has been deleted. */
+  async lookUpById(id: string): Promise<Topic | undefined> {
+    const name = await this.index.nameOf(id);
+    if (name === undefined) return undefined;
+    const recent = this.catalogue.recent(name);
+    const topic = recent?.id === id ? recent : await this.find(name);
+    return topic?.id === id ? topic : undefined;
   }
 
   /** Runs `work` on a topic that has the partition, and again on its successor if a lane turns out to be closed. */
@@ -227,8 +239,10 @@ export class Topics {
     });
   }
 
-  async delete(name: string, request = this.arrivingNow()): Promise<void> {
+  /** With `id`, another topic of that name is not deleted. */
+  async delete(name: string, request = this.arrivingNow(), id?: string): Promise<void> {
     const topic = await this.require(name).catch(orIf("data_damaged", undefined));
+    if (id !== undefined && topic?.id !== id) throw topicNotFound(name);
     refuseIfLate(this.context.runtime, request, topic?.createdAtMs);
     await this.catalogue.noteDeletedProducers(await newProducerId(this.context.metadata));
     if (!topic) return this.deleteDamaged(name);

@@ -1,7 +1,6 @@
 import { type Requester, trustedCaller } from "../auth/required-permissions.ts";
 import type { Directory } from "../journal/directory.ts";
 import { TRANSACTION_LEVEL } from "../journal/participant.ts";
-import { needsUpgrade } from "../storage/cluster-format.ts";
 import type { TransactionalId, TransactionServices } from "./transactional-id.ts";
 
 export type TransactionApiServices = TransactionServices & { directory: Directory<TransactionalId> };
@@ -15,8 +14,7 @@ export abstract class TransactionApi {
     return trustedCaller(this.services.context.runtime);
   }
 
-  protected async requireLevel(): Promise<void> {
-    const { format } = this.services.context;
-    if (!(await format.allows(TRANSACTION_LEVEL))) throw needsUpgrade("A transaction", TRANSACTION_LEVEL, format.level);
+  protected requireLevel(): Promise<void> {
+    return this.services.context.format.require(TRANSACTION_LEVEL, "A transaction");
   }
 }

@@ -80,6 +80,14 @@ export class KafkaProducers extends TransactionApi {
     await this.using(by, requester, (id) => this.add(id, by, { topics: added.map(named), groups: [] }, requester));
   }
 
+  /** Throws unless the partition has been added to the producer's open transaction. */
+  verifyAdded(by: Transactor, topic: Topic, partition: number, requester = this.trusted()): Promise<void> {
+    return this.using(by, requester, (id) => {
+      const added = openTransactionOf(id, by).topics.find((one) => one.id === topic.id);
+      return added?.partitions.includes(partition) ? Promise.resolve() : Promise.reject(notAdded());
+    });
+  }
+
   async addGroup(by: Transactor, name: string, requester = this.trusted()): Promise<void> {
     this.checkUse(by.transactionalId, requester);
     requester.grants.require(...NEEDS.joinGroup, name);
@@ -102,7 +110,7 @@ export class KafkaProducers extends TransactionApi {
           ? added && laneIdsIn(added).includes(lane.id)
           : added?.partitions.includes(partition);
         if (isAdded) return id.claimIn(lane, transaction);
-        throw new ProducerRefusal("invalid_state", "The partition has not been added to the transaction.");
+        throw notAdded();
       };
     };
     // Without KIP-890, only the journal can tell which transaction a request belongs to.
@@ -285,4 +293,8 @@ function noOpenTransaction(): ProducerRefusal {
 function fenced(name: string): ProducerRefusal {
   const detail = `A newer producer has transactional id ${quote(name)}, or this one's transaction has timed out or been aborted.`;
   return new ProducerRefusal("fenced", detail);
+}
+
+function notAdded(): ProducerRefusal {
+  return new ProducerRefusal("invalid_state", "The partition has not been added to the transaction.");
 }

@@ -53,7 +53,7 @@ test("only a basis or a sequence needs level 2", () => {
     { ...CLOSE, basis: {} },
     { kind: "commit", sequence: 0 },
   ];
-  expect([groupMachine.level, commands.map(groupMachine.levelOf)]).toEqual([6, [1, 1, 1, 1, 2, 2]]);
+  expect([groupMachine.level, commands.map(groupMachine.levelOf)]).toEqual([7, [1, 1, 1, 1, 2, 2]]);
 });
 
 describe("topics", () => {

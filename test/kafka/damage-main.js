@@ -7,6 +7,8 @@ import { FrameWriter, MalformedFrame } from "../../src/kafka/codec/bytes.ts";
 import { dispatch } from "../../src/kafka/dispatch.ts";
 import { KafkaError } from "../../src/kafka/errors.ts";
 import { FetchPositions } from "../../src/kafka/fetch-positions.ts";
+import { groupFrontEndsOf } from "../../src/kafka/group-front-ends.ts";
+import { DEFAULT_KAFKA_LIMITS } from "../../src/kafka/limits.ts";
 import { Login } from "../../src/kafka/sasl/login.ts";
 import { AT, Batch } from "../../src/records/batch.ts";
 import { CODEC_NAMES } from "../../src/records/codec.ts";
@@ -19,6 +21,7 @@ import { readAll, World } from "../support/world.js";
 const world = new World(systemRuntime);
 const bucketlog = world.process();
 const brokers = new Brokers(bucketlog, { host: "localhost", port: 1 });
+const groups = groupFrontEndsOf(bucketlog);
 const counts = { answered: 0, closed: 0, stored: 0, refused: 0 };
 await Promise.all(["t", "batches"].map((name) => bucketlog.topics.create({ name })));
 
@@ -27,6 +30,9 @@ async function send(frame) {
   const caller = {
     bucketlog,
     brokers,
+    groups,
+    listener: { ...DEFAULT_KAFKA_LIMITS, usesTls: false },
+    arrivalMs: Date.now(),
     login,
     peer: {},
     positions: new FetchPositions(),

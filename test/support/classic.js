@@ -3,6 +3,12 @@ import { encodeAssignment, encodeSubscription } from "../../src/groups/classic/c
 export const NEVER = new AbortController().signal;
 export const OPTIONS = { journal: { checkpointEntries: 3 } };
 
+/** A group's first rebalance would otherwise wait three seconds for more members. */
+export const skipInitialDelay = (world) =>
+  world
+    .process()
+    .catalogue.defaults.change({ "group.initial.rebalance.delay.ms": "0" }, { arrivalMs: world.runtime.nowMs() });
+
 export const subscribedTo = (...topics) => [["range", encodeSubscription(topics).toString("base64")]];
 
 /** A Kafka member of group g. Each of its requests goes to a new process, unless one is given. */

@@ -6,11 +6,13 @@ import { systemRuntime } from "../../src/base/system-runtime.ts";
 import { createApp } from "../../src/http/app.ts";
 import { listenForKafka } from "../../src/kafka/server.ts";
 import { apiOver } from "./api.js";
+import { skipInitialDelay } from "./classic.js";
 import { World } from "./world.js";
 
 /** A server for Kafka and HTTP over memory stores, and kafkajs clients of it. All of them stop when the test ends. */
 export async function newBroker({ world = new World(systemRuntime), processOptions, ...options } = {}) {
   const process = world.process(processOptions);
+  await skipInitialDelay(world);
   const server = await listenForKafka(process, { host: "127.0.0.1", port: 0, ...options });
   const clients = [];
   onTestFinished(() => Promise.all(clients.map((client) => client.disconnect())).finally(server.close));

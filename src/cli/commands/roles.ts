@@ -18,14 +18,16 @@ type GrantFlags = AccessFlags & { grantId: string };
 export function addRoles(program: Command): void {
   const roles = program
     .command("roles")
-    .description("give IAM roles permissions in place of keys, through a server or with the storage flags directly");
+    .description("give permissions to IAM roles and the subjects of JWTs, through a server or with the storage flags");
   const grantSubcommand = (spelling: string, description: string): Command =>
     accessSubcommand(roles, spelling, description).addOption(
       flag("--grant-id <id>", "which of the role's grants").default("manual"),
     );
 
   accessSubcommand(roles, "list", "list the roles and their grants").action(list);
-  withPermissionFlags(grantSubcommand("grant <arn>", "give a role or a user a grant, or replace it")).action(grant);
+  withPermissionFlags(
+    grantSubcommand("grant <arn>", "give a grant to a role, a user or jwt:SUBJECT, or replace it"),
+  ).action(grant);
   grantSubcommand("withdraw <arn>", "withdraw one of a role's grants").action(withdraw);
 }
 

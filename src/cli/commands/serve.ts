@@ -9,15 +9,15 @@ import { DEFAULT_PRODUCE_TUNING } from "../../produce/tuning.ts";
 import { targetPolicyFromEnvironment } from "../../targets/allowed-targets.ts";
 import { EXIT } from "../exit-codes.ts";
 import { flag, notEmpty, numberFlag, portNumber } from "../flags.ts";
+import { type JwtFlags, tokenIssuerOf, withJwtFlags } from "../jwt-flags.ts";
 import { type KafkaFlags, startKafka, withKafkaFlags } from "../kafka-flags.ts";
 import type { Log, LogFormat } from "../log.ts";
 import { carryOnWithoutOutput, printLines } from "../output.ts";
 import { stopRequest } from "../signals.ts";
 import { type StorageFlags, storageOf, withStorageFlags } from "../storage-flags.ts";
 
-interface ServeFlags extends StorageFlags, KafkaFlags {
+interface ServeFlags extends StorageFlags, KafkaFlags, JwtFlags {
   port: number;
-  allowKeyless?: boolean;
   corsOrigin?: string;
   autoCreateTopics?: boolean;
   dispatch: boolean;
@@ -56,7 +56,7 @@ export function addServe(program: Command): void {
       ),
     )
     .addOption(flag("--port <port>", "for HTTP; 0 picks a free one").default(8080).argParser(portNumber));
-  withStorageFlags(withKafkaFlags(command))
+  withStorageFlags(withKafkaFlags(withJwtFlags(command)))
     .addOption(
       flag(
         "--auto-create-topics [true|false]",
@@ -113,7 +113,7 @@ export function addServe(program: Command): void {
 }
 
 async function serve(flags: ServeFlags): Promise<void> {
-  const storage = storageOf(flags);
+  const [storage, tokenIssuer] = [storageOf(flags), tokenIssuerOf(flags)];
   // Imported lazily, so that the client commands start without loading the server.
   const [{ openBucketlog }, { keylessFor }, { serveOn }, { standardLog }, { waitForStorage }] = await Promise.all([
     import("../../open.ts"),
@@ -134,12 +134,13 @@ async function serve(flags: ServeFlags): Promise<void> {
     const bucketlog = await openBucketlog(storage, log, {
       autoCreateTopics,
       cacheBytes,
+      tokenIssuer,
       produce: { lingerMs, maxBufferedBytes },
       journal: { checkpointEntries },
     });
     try {
       const keyless = await keylessFor(bucketlog, host, allowKeyless);
-      return { bucketlog, keyless, needsKey: await bucketlog.keys.exist() };
+      return { bucketlog, keyless, needsKey: tokenIssuer !== undefined || (await bucketlog.keys.exist()) };
     } catch (error) {
       await bucketlog.close();
       throw error;
@@ -174,6 +175,9 @@ async function serve(flags: ServeFlags): Promise<void> {
     await printLines([
       `Bucketlog is listening on ${server.url}`,
       ...(kafka ? [`Kafka clients can bootstrap from ${kafka.host}:${kafka.port}`] : []),
+      ...(kafka?.external
+        ? [`External Kafka clients can bootstrap from ${kafka.external.host}:${kafka.external.port}`]
+        : []),
       `The console is at ${server.url}/`,
       ...(server.metricsUrl ? [`Metrics are at ${server.metricsUrl}`] : []),
       `Data is in ${bucketlog.location}`,

@@ -41,7 +41,7 @@ export function TopicsPage({ query }: { query: Query }): JSX.Element {
     });
     go(["topics", name]);
   }
-  const actions = grants.allow("admin", "topic") && (
+  const actions = grants.allow("create", "topic") && (
     <Action label="Create topic" look="solid" title="Create a topic" submit="Create" onSubmit={create}>
       <Field label="Name">
         <input name="name" required spellcheck={false} autocomplete="off" />

@@ -1,8 +1,10 @@
 import { isDeepStrictEqual } from "node:util";
 import { arrivalOf } from "../../journal/late-requests.ts";
 import { setOffsets } from "../apply-offsets.ts";
-import { DONE, type GroupOutcome, MAX_MEMBERS } from "../commands.ts";
-import { type GroupState, isInUse, noteDeparted } from "../state.ts";
+import { DONE, type GroupOutcome, MAX_MEMBERS, refused } from "../commands.ts";
+import { kip848CommitRefusal } from "../kip848/members.ts";
+import type { TopicOffsets } from "../packed-offsets.ts";
+import { type GroupState, isInUse, isKip848, noteDeparted } from "../state.ts";
 import type {
   Claim,
   ClassicCommand,
@@ -13,20 +15,20 @@ import type {
   RefusalReason,
 } from "./commands.ts";
 
-const refused = (reason: RefusalReason): GroupOutcome => ({ kind: "refused", reason });
-
 export function applyClassic(state: GroupState, command: ClassicCommand, timeMs: number): GroupOutcome {
   const { classic } = state;
   if (command.kind === "classic-commit") {
-    if (command.topics.some(({ name }) => isInUse(state, name))) return refused("mixed");
-    const reason = commitRefusal(classic, command.claim);
+    const reason = commitRefusal(state, command.claim, command.topics);
     return reason ? refused(reason) : setOffsets(state, command, timeMs);
   }
 
   state.epoch++;
   switch (command.kind) {
     case "classic-join":
-      return state.members.size > 0 ? refused("mixed") : join(classic, command, timeMs);
+      if (state.share) return refused("share_group");
+      if (state.members.size > 0) return refused("mixed");
+      delete state.wasKip848;
+      return join(classic, command, timeMs);
     case "classic-assign": {
       const reason = refusalOf(classic, command.claim);
       if (reason) return refused(reason);
@@ -38,6 +40,11 @@ export function applyClassic(state: GroupState, command: ClassicCommand, timeMs:
     }
     case "classic-timeout": {
       if (command.generation !== classic.generation || command.phase !== classic.phase) return { kind: "stale" };
+      if (classic.delayUntilMs !== undefined) {
+        delete classic.delayUntilMs;
+        completeIfReady(classic, timeMs);
+        return DONE;
+      }
       const isAwaited = ({ id, isReady }: ClassicMember): boolean =>
         classic.phase === "joining" ? !isReady : id === classic.leaderId;
       const overdueIds = classic.members.filter(isAwaited).map(({ id }) => id);
@@ -61,9 +68,8 @@ export function removeClassic(state: GroupState, memberIds: readonly string[], t
 
 /** Why the claim does not name a member of this generation, if it does not. */
 export function refusalOf(classic: ClassicState, claim: Claim): RefusalReason | undefined {
-  return (
-    identityRefusal(classic, claim) ?? (claim.generation === classic.generation ? undefined : "illegal_generation")
-  );
+  const generation = classic.members.find(({ id }) => id === claim.memberId)?.formerEpoch ?? classic.generation;
+  return identityRefusal(classic, claim) ?? (claim.generation === generation ? undefined : "illegal_generation");
 }
 
 export function identityRefusal(
@@ -74,14 +80,28 @@ export function identityRefusal(
   return !member ? "unknown_member" : member.id === memberId ? undefined : "fenced_instance";
 }
 
+/** Why a Kafka client may not commit in these topics, whoever it is. */
+export function kindRefusal(state: GroupState, topics: readonly { name: string }[]): RefusalReason | undefined {
+  if (state.share) return "share_group";
+  return !isKip848(state) && topics.some(({ name }) => isInUse(state, name)) ? "mixed" : undefined;
+}
+
 /** While members join, they may still commit what they read in the generation that is ending. */
-export function commitRefusal(classic: ClassicState, claim: Claim): RefusalReason | undefined {
+export function commitRefusal(
+  state: GroupState,
+  claim: Claim,
+  topics: readonly Pick<TopicOffsets, "name" | "offsets">[],
+): RefusalReason | undefined {
+  const { classic } = state;
+  if (isKip848(state)) return kip848CommitRefusal(state, claim, topics);
+  const ofKind = kindRefusal(state, topics);
+  if (ofKind) return ofKind;
   if (claim.generation < 0 && classic.members.length === 0) return undefined;
   return refusalOf(classic, claim) ?? (classic.phase === "assigning" ? "rebalancing" : undefined);
 }
 
 function join(classic: ClassicState, command: ClassicCommand & { kind: "classic-join" }, timeMs: number): GroupOutcome {
-  const { member: joining, protocolType, isNew, basis } = command;
+  const { member: joining, protocolType, isNew, initialDelayMs, basis } = command;
   const { id, instanceId = null } = joining;
   const reason = isNew ? undefined : identityRefusal(classic, { memberId: id, instanceId });
   if (reason) return refused(reason);
@@ -109,6 +129,7 @@ function join(classic: ClassicState, command: ClassicCommand & { kind: "classic-
     assignment: known?.assignment ?? "",
     setBy: basis && arrivalOf(basis),
   };
+  const isFirstRebalance = classic.members.length === 0 || classic.delayUntilMs !== undefined;
   classic.members = known ? classic.members.map((one) => (one === known ? member : one)) : [...others, member];
   classic.protocolType = protocolType;
   if (known?.id === classic.leaderId) classic.leaderId = id;
@@ -116,6 +137,8 @@ function join(classic: ClassicState, command: ClassicCommand & { kind: "classic-
 
   prepare(classic, timeMs);
   member.isReady = true;
+  // Each new member extends the wait, until the rebalance times out.
+  if (isFirstRebalance && !known && initialDelayMs) classic.delayUntilMs = timeMs + initialDelayMs;
   completeIfReady(classic, timeMs);
   return DONE;
 }
@@ -128,7 +151,8 @@ function prepare(classic: ClassicState, timeMs: number): void {
 
 function completeIfReady(classic: ClassicState, timeMs: number): void {
   const { members } = classic;
-  if (members.some(({ isReady }) => !isReady)) return;
+  if (members.length === 0) delete classic.delayUntilMs;
+  if (classic.delayUntilMs !== undefined || members.some(({ isReady }) => !isReady)) return;
   classic.generation++;
   classic.leaderId = (members.find(({ id }) => id === classic.leaderId) ?? members[0])?.id ?? "";
   classic.protocol = vote(members);
@@ -142,13 +166,13 @@ function enter(classic: ClassicState, phase: ClassicState["phase"], timeMs: numb
 }
 
 /** The protocols that every member offers, in the first member's order. */
-function sharedProtocols(members: readonly Pick<ClassicMember, "protocols">[]): string[] {
+export function sharedProtocols(members: readonly Pick<ClassicMember, "protocols">[]): string[] {
   const names = members[0]?.protocols.map(([name]) => name) ?? [];
   return names.filter((name) => members.every(({ protocols }) => protocols.some(([offered]) => offered === name)));
 }
 
 /** Each member votes for its favourite among those that all of them know. */
-function vote(members: readonly ClassicMember[]): string {
+export function vote(members: readonly ClassicMember[]): string {
   const shared = sharedProtocols(members);
   const favourites = members.map(({ protocols }) => protocols.find(([name]) => shared.includes(name))?.[0]);
   const votesFor = (name: string): number => favourites.filter((favourite) => favourite === name).length;

@@ -7,21 +7,48 @@ import type { ClassicMember, ClassicState } from "./commands.ts";
 
 export const CONSUMER_PROTOCOL_TYPE = "consumer";
 
+/** Each method throws if the bytes end too soon. */
+class ProtocolReader {
+  private readonly bytes: Buffer;
+  private position = 0;
+
+  constructor(base64: string | undefined) {
+    this.bytes = Buffer.from(base64 ?? "", "base64");
+  }
+
+  int(sizeBytes: number): number {
+    return this.bytes.readIntBE((this.position += sizeBytes) - sizeBytes, sizeBytes);
+  }
+
+  /** Null counts as empty. */
+  sized(lengthBytes: number): Buffer {
+    const length = Math.max(0, this.int(lengthBytes));
+    return this.bytes.subarray(this.position, (this.position += length));
+  }
+
+  several<Element>(read: () => Element): Element[] {
+    const elements: Element[] = [];
+    for (let count = this.int(4); count > 0; count--) elements.push(read());
+    return elements;
+  }
+
+  names(): string[] {
+    return this.several(() => this.sized(2).toString());
+  }
+
+  partitions(): TopicPartition[] {
+    const ofTopic = (topic: string): TopicPartition[] => this.several(() => ({ topic, partition: this.int(4) }));
+    return this.several(() => ofTopic(this.sized(2).toString())).flat();
+  }
+}
+
 function reading<Value>(
   base64: string | undefined,
-  readTopic: (name: string, int32s: () => number[]) => Value[],
+  read: (reader: ProtocolReader, version: number) => Value[],
 ): Value[] {
-  const bytes = Buffer.from(base64 ?? "", "base64");
-  let position = 2;
-  const int = (sizeBytes: number): number => bytes.readUIntBE((position += sizeBytes) - sizeBytes, sizeBytes);
-  const several = <Element>(read: () => Element): Element[] => {
-    const elements: Element[] = [];
-    for (let count = int(4); count > 0; count--) elements.push(read());
-    return elements;
-  };
-  const text = (length: number): string => bytes.toString("utf8", position, (position += length));
+  const reader = new ProtocolReader(base64);
   try {
-    return several(() => readTopic(text(int(2)), () => several(() => int(4)))).flat();
+    return read(reader, reader.int(2));
   } catch {
     return [];
   }
@@ -31,13 +58,29 @@ export function subscriptionOf(
   { protocolType }: Pick<ClassicState, "protocolType">,
   { protocols }: Pick<ClassicMember, "protocols">,
 ): string[] {
-  return protocolType === CONSUMER_PROTOCOL_TYPE ? reading(protocols[0]?.[1], (name) => [name]) : [];
+  return protocolType === CONSUMER_PROTOCOL_TYPE ? reading(protocols[0]?.[1], (reader) => reader.names()) : [];
+}
+
+/** What a consumer said that it still had when it joined. Only one that rebalances cooperatively has any. */
+export function ownedAtJoin({ protocols }: Pick<ClassicMember, "protocols">): TopicPartition[] {
+  return reading(protocols[0]?.[1], (reader, version) => {
+    reader.names();
+    reader.sized(4);
+    return version >= 1 ? reader.partitions() : [];
+  });
 }
 
 export function assignmentOf({ protocolType }: ClassicState, { assignment }: ClassicMember): TopicPartition[] {
-  return protocolType === CONSUMER_PROTOCOL_TYPE
-    ? reading(assignment, (topic, int32s) => int32s().map((partition) => ({ topic, partition })))
-    : [];
+  return protocolType === CONSUMER_PROTOCOL_TYPE ? reading(assignment, (reader) => reader.partitions()) : [];
+}
+
+/** Whether a consumer's assignor sent it anything besides its partitions. */
+export function hasUserData({ assignment }: ClassicMember): boolean {
+  const [userData] = reading(assignment, (reader) => {
+    reader.partitions();
+    return [reader.sized(4)];
+  });
+  return userData !== undefined && userData.length > 0;
 }
 
 /** The members that may have positions in the topic. A member with no readable subscription may have them in any. */

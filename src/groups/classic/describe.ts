@@ -1,4 +1,7 @@
+import { groupBy } from "../../base/collections.ts";
 import { NO_BYTES } from "../../base/envelope.ts";
+import { kip848StateOf } from "../kip848/describe.ts";
+import { assignorOf } from "../kip848/members.ts";
 import type { GroupState } from "../state.ts";
 import type { ClassicMember } from "./commands.ts";
 import {
@@ -13,6 +16,8 @@ const STATE_NAMES = { joining: "PreparingRebalance", assigning: "CompletingRebal
 
 /** A group in Kafka's terms. */
 export interface ClassicDescription {
+  /** Left out for `classic`, which a group of HTTP members is shown as too. */
+  type?: "consumer" | "share";
   state: string;
   protocolType: string;
   protocol: string;
@@ -32,7 +37,11 @@ export function metadataOf({ protocols }: ClassicMember, protocol: string): Buff
 
 /** With `isVisible`, consumers' bytes are encoded afresh, since an assignor's user data can name topics too. */
 export function describeClassic(state: GroupState, isVisible?: (topic: string) => boolean): ClassicDescription {
-  if (state.members.size > 0) return describeHttp(state, isVisible);
+  if (state.share) {
+    const shown = state.share.members.length > 0 ? STATE_NAMES.stable : "Empty";
+    return { type: "share", state: shown, protocolType: "share", protocol: "", members: [] };
+  }
+  if (state.wasKip848 ?? state.members.size > 0) return describeAssignedByServer(state, isVisible);
   const { classic } = state;
   const { phase, protocolType, protocol, members } = classic;
   const bytesOf = (member: ClassicMember): Record<"metadata" | "assignment", Buffer> =>
@@ -55,23 +64,26 @@ export function describeClassic(state: GroupState, isVisible?: (topic: string) =
   };
 }
 
-function describeHttp(
-  { members, topics }: GroupState,
+function describeAssignedByServer(
+  state: GroupState,
   isVisible: (topic: string) => boolean = () => true,
 ): ClassicDescription {
-  const slots = [...topics.values()].flatMap(({ name: topic, slots }) =>
+  const slots = [...state.topics.values()].flatMap(({ name: topic, slots }) =>
     slots.map(({ owner }, partition) => ({ topic, partition, owner })),
   );
+  const byOwner = groupBy(slots, ({ owner }) => owner);
   return {
-    state: STATE_NAMES.stable,
+    ...(state.wasKip848
+      ? { type: "consumer", state: kip848StateOf(state), protocol: assignorOf(state) }
+      : { state: STATE_NAMES.stable, protocol: "bucketlog-http" }),
     protocolType: CONSUMER_PROTOCOL_TYPE,
-    protocol: "bucketlog-http",
-    members: Array.from(members.values(), ({ id, topics: subscribed }) => ({
-      id,
-      clientId: "http",
-      clientHost: "",
+    members: Array.from(state.members.values(), ({ id, instanceId, topics: subscribed, kafka }) => ({
+      id: kafka?.profile.memberId ?? id,
+      ...(kafka && { instanceId }),
+      clientId: kafka?.profile.clientId ?? "http",
+      clientHost: kafka?.profile.clientHost ?? "",
       metadata: encodeSubscription(subscribed.filter(isVisible)),
-      assignment: encodeAssignment(slots.filter(({ topic, owner }) => owner === id && isVisible(topic))),
+      assignment: encodeAssignment(byOwner.get(id)?.filter(({ topic }) => isVisible(topic)) ?? []),
     })),
   };
 }

@@ -11,9 +11,18 @@ import { PARALLEL_LANES } from "../../lane/lanes.ts";
 import type { GroupApiServices } from "../api.ts";
 import { type OffsetCommit, packOffset } from "../commands.ts";
 import type { Group } from "../group.ts";
+import { kip848FetchRefusal } from "../kip848/members.ts";
 import type { TopicOffsets } from "../packed-offsets.ts";
 import { registerTopic, topicKeepsChanging } from "../register-topics.ts";
-import { type Committed, type GroupPartition, isInUse, keyOf, pendingKeysOf, slotOf } from "../state.ts";
+import {
+  type Committed,
+  type GroupPartition,
+  hasKafkaMembers,
+  isKip848,
+  keyOf,
+  pendingKeysOf,
+  slotOf,
+} from "../state.ts";
 import { commitRefusal } from "./apply.ts";
 import type { Claim } from "./commands.ts";
 import { refuseIf, refuseIfRefused } from "./refusal.ts";
@@ -34,10 +43,8 @@ export async function commitOffsets(
   refuseIfTooOld(context.runtime, requester);
 
   const work = async (group: Group): Promise<undefined> => {
-    const checkClaim = (): void => {
-      const isMixed = [...byTopic.keys()].some((topic) => isInUse(group.state, topic));
-      refuseIf(isMixed ? "mixed" : commitRefusal(group.state.classic, claim));
-    };
+    const asked = Array.from(byTopic, ([topic, own]) => ({ name: topic, offsets: own.map(packOffset) }));
+    const checkClaim = (): void => refuseIf(commitRefusal(group.state, claim, asked));
     checkClaim();
     if (claim.generation >= 0) await trackTopics(group, [...byTopic.keys()]);
     const ids = new Map<string, string>();
@@ -109,7 +116,8 @@ async function idOf(group: Group, name: string, offsets: readonly OffsetCommit[]
 /**
  * Returns committed offsets by topic and partition, for `only` or for all visible topics. Offsets in a deleted topic of
  * the same name are left out. While there are members, starting positions are returned as if they were committed.
- * With `requiresStable`, an offset that a transaction is about to change is withheld.
+ * With `requiresStable`, an offset that a transaction is about to change is withheld. A KIP-848 member may say who it
+ * is, as `asker`, and is then refused unless that is current.
  */
 export async function fetchOffsets(
   { directory, topics }: GroupApiServices,
@@ -117,12 +125,14 @@ export async function fetchOffsets(
   only: readonly string[] | undefined,
   grants: Grants,
   requiresStable = false,
+  asker?: Claim,
 ): Promise<Map<string, Map<number, FetchedOffset>>> {
   grants.require(...NEEDS.seeGroup, name);
   const isWanted = (topic: string): boolean =>
     (only?.includes(topic) ?? true) && grants.allow(...NEEDS.seeTopic, topic);
   const read = ({ state }: Group) => {
-    const hasMembers = state.classic.members.length > 0;
+    const hasMembers = hasKafkaMembers(state);
+    if (asker && isKip848(state)) refuseIf(kip848FetchRefusal(state, asker));
     const withheld = requiresStable ? pendingKeysOf(state) : undefined;
     const offsetsIn = (topic: string, slots: GroupPartition[]) =>
       slots.flatMap(({ committed, start }, partition): (readonly [number, FetchedOffset])[] => {

@@ -8,8 +8,12 @@ export class ClassicRefusal extends Error {
   }
 }
 
+export function refuse(reason: RefusalReason): never {
+  throw new ClassicRefusal(reason);
+}
+
 export function refuseIf(reason: RefusalReason | undefined): void {
-  if (reason) throw new ClassicRefusal(reason);
+  if (reason) refuse(reason);
 }
 
 export function refuseIfRefused(outcome: GroupOutcome): void {

@@ -1,4 +1,5 @@
 import { z } from "@hono/zod-openapi";
+import { NEEDS } from "../../auth/required-permissions.ts";
 import { invalid } from "../../base/errors.ts";
 import { looksIssued, newProducerId } from "../../lane/producer-ids.ts";
 import type { ProduceRequest } from "../../produce/request.ts";
@@ -74,7 +75,7 @@ export function produceRoutes(api: Api): void {
           sequences: new Map(sequences.map(([partition, sequence]) => [Number(partition), sequence])),
         },
         sourceBytes: bodyBytes,
-        mayCreateTopic: grants.allow("admin", "topic", params.topic),
+        mayCreateTopic: grants.allow(...NEEDS.createTopic, params.topic),
       };
       checkReadable(request.records, api.platform.maxRecordsJsonBytes);
       if (query.acks !== "0") return context.json({ results: await producer.produce(request) });

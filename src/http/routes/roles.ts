@@ -8,9 +8,10 @@ import { permission, roleDescription } from "../wire-schemas.ts";
 
 /** The ARN is in the body because it has slashes, which proxies and signers do not agree how to escape in a path. */
 const grantName = z.strictObject({
-  arn: z
-    .string()
-    .openapi({ description: "Of an IAM role or user.", example: "arn:aws:iam::123456789012:role/billing" }),
+  arn: z.string().openapi({
+    description: "Of an IAM role or user, or else jwt: and the subject of tokens.",
+    example: "arn:aws:iam::123456789012:role/billing",
+  }),
   grantId: z.string().openapi({
     description: "Names the grant among the role's. Those that the CDK makes begin with cdk:.",
     pattern: GRANT_ID.source,
@@ -32,7 +33,7 @@ export function roleRoutes(api: Api): void {
       operationId: "listRoles",
       summary: "List the IAM roles and users that have grants",
       needs,
-      query: pageQuery("roles", MAX_ROLES_PER_PAGE, nameLike(/^arn:[\x21-\x7e]{1,200}$/)),
+      query: pageQuery("roles", MAX_ROLES_PER_PAGE, nameLike(/^(?:arn|jwt):[\x20-\x7e]{1,255}$/)),
       responses: pageOf("roles", roleDescription),
     },
     async ({ query, context }) => context.json(await roles.list(query.limit ?? MAX_ROLES_PER_PAGE, query.after)),

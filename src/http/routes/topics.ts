@@ -1,4 +1,5 @@
 import { z } from "@hono/zod-openapi";
+import { NEEDS } from "../../auth/required-permissions.ts";
 import { upTo } from "../../base/collections.ts";
 import type { PartitionDescription } from "../../fetch/fetcher.ts";
 import { isInert, withDefaults } from "../../topics/settings.ts";
@@ -68,7 +69,7 @@ export function topicRoutes(api: Api): void {
       method: "post",
       path: "/v1/topics",
       operationId: "createTopic",
-      needs: ["admin", "topic"],
+      needs: NEEDS.createTopic,
       summary: "Create a topic",
       body: z.strictObject({
         name: topicName,
@@ -80,7 +81,7 @@ export function topicRoutes(api: Api): void {
       responses: { 201: described },
     },
     async ({ body, grants, arrivalMs, context }) => {
-      grants.require("admin", "topic", body.name);
+      grants.require(...NEEDS.createTopic, body.name);
       const topic = await topics.create({ ...body, config: toChanges(body.config) }, { arrivalMs });
       const partitions = upTo(topic.partitionCount).map(() => ({
         earliest: 0,

@@ -1,55 +1,80 @@
 import { NEEDS } from "../../auth/required-permissions.ts";
-import { array, int16, int32, list, string } from "../codec/types.ts";
-import { defineApi } from "../define-api.ts";
+import { array, between, bool, int16, int32, list, type Read, since, string } from "../codec/types.ts";
+import { type Call, defineApi } from "../define-api.ts";
 import { groupNameOf } from "../empty-group-id.ts";
-import { attempt, ERROR, FOR_GROUPS } from "../errors.ts";
+import { attempt, ERROR } from "../errors.ts";
 import { badNameAsUnknown, eachPartition, partitionErrors } from "../per-item-errors.ts";
 import { forTransactions, transactorFields, transactorOf, withProducers } from "../transactions.ts";
 
-/** Later versions are sent only by Kafka's brokers to each other. */
+const topicPartitions = list({ name: string, partitions: array(int32) });
+
+type Addition = Read<typeof transactorFields> & { topics: typeof topicPartitions.fallback; verifyOnly?: boolean };
+
+/** Versions 4 and 5 are meant for Kafka's brokers, so as there they need the cluster's administrator. */
 export const addPartitionsToTxn = defineApi(
   {
     key: 24,
     name: "AddPartitionsToTxn",
-    versions: [0, 3],
+    versions: [0, 5],
     flexibleFrom: 3,
-    request: { ...transactorFields, topics: list({ name: string, partitions: array(int32) }) },
-    response: { throttleMs: int32, topics: partitionErrors },
+    request: {
+      transactions: since(4, list({ ...transactorFields, verifyOnly: bool, topics: topicPartitions })),
+      transactionalId: between(0, 3, transactorFields.transactionalId),
+      producerId: between(0, 3, transactorFields.producerId),
+      epoch: between(0, 3, transactorFields.epoch),
+      topics: between(0, 3, topicPartitions),
+    },
+    response: {
+      throttleMs: int32,
+      errorCode: since(4, int16),
+      transactions: since(4, list({ transactionalId: string, topics: partitionErrors })),
+      topics: between(0, 3, partitionErrors),
+    },
   },
   async (request, call) => {
-    const { transactionalId } = request;
-    const checked = await eachPartition(
-      call,
-      request.topics.map(({ name, partitions }) => ({
-        name,
-        partitions: partitions.map((partition) => ({ partition })),
-      })),
-      (name, { partition }) => {
-        call.grants.require(...NEEDS.useTransactionalId, transactionalId);
-        call.grants.require(...NEEDS.writeTopic, name);
-        return call.bucketlog.topics
-          .using(name, partition, (topic) => Promise.resolve({ topic }))
-          .catch(badNameAsUnknown);
-      },
-      FOR_GROUPS,
-    );
-    const all = checked.flatMap(({ partitions }) => partitions);
-    const added = all.flatMap(({ topic, partition }) => (topic ? { topic, partitions: [partition] } : []));
-    const add = () =>
-      withProducers(call, transactionalId, (producers) => producers.addPartitions(transactorOf(request), added, call));
-    // As in Kafka, all are added or none is.
-    const outcome =
-      added.length < all.length
-        ? { errorCode: ERROR.OPERATION_NOT_ATTEMPTED }
-        : await attempt(call, () => add().then(() => undefined), forTransactions(call, 2));
-    return {
-      topics: checked.map(({ name, partitions }) => ({
-        name,
-        partitions: partitions.map((one) => ({ ...outcome, ...one })),
-      })),
-    };
+    if (call.version < 4) return { topics: await addPartitions(request, call) };
+    if (!call.grants.allow("admin", "cluster")) return { errorCode: ERROR.CLUSTER_AUTHORIZATION_FAILED };
+    const transactions = [];
+    for (const one of request.transactions)
+      transactions.push({ transactionalId: one.transactionalId, topics: await addPartitions(one, call) });
+    return { transactions };
   },
 );
+
+async function addPartitions(request: Addition, call: Call) {
+  const { transactionalId, verifyOnly } = request;
+  const by = transactorOf(request);
+  const checked = await eachPartition(
+    call,
+    request.topics.map(({ name, partitions }) => ({
+      name,
+      partitions: partitions.map((partition) => ({ partition })),
+    })),
+    async (name, { partition }) => {
+      call.grants.require(...NEEDS.useTransactionalId, transactionalId);
+      call.grants.require(...NEEDS.writeTopic, name);
+      const { topics } = call.bucketlog;
+      const topic = await topics.using(name, partition, (found) => Promise.resolve(found)).catch(badNameAsUnknown);
+      if (verifyOnly)
+        await withProducers(call, transactionalId, (producers) => producers.verifyAdded(by, topic, partition, call));
+      return { topic };
+    },
+    { ...forTransactions(call, 2), invalid_state: call.version >= 5 ? "TRANSACTION_ABORTABLE" : "INVALID_TXN_STATE" },
+  );
+  if (verifyOnly) return checked;
+  const all = checked.flatMap(({ partitions }) => partitions);
+  const added = all.flatMap(({ topic, partition }) => (topic ? { topic, partitions: [partition] } : []));
+  const add = () => withProducers(call, transactionalId, (producers) => producers.addPartitions(by, added, call));
+  // As in Kafka, all are added or none is.
+  const outcome =
+    added.length < all.length
+      ? { errorCode: ERROR.OPERATION_NOT_ATTEMPTED }
+      : await attempt(call, () => add().then(() => undefined), forTransactions(call, 2));
+  return checked.map(({ name, partitions }) => ({
+    name,
+    partitions: partitions.map((one) => ({ ...outcome, ...one })),
+  }));
+}
 
 export const addOffsetsToTxn = defineApi(
   {

@@ -1,3 +1,4 @@
+import { KAFKA_GROUPS_LEVEL, NEWEST_LEVEL } from "../../storage/cluster-format.ts";
 import { defineApi } from "../define-api.ts";
 import type { FrameWriter } from "../codec/bytes.ts";
 import { int16, int32, int64, list, since, string, struct, tagged } from "../codec/types.ts";
@@ -12,12 +13,12 @@ const response = {
   finalizedFeatures: tagged(2, list({ name: string, maxVersion: int16, minVersion: int16 })),
 };
 
-/** This is how clients learn that they may use KIP-890. */
-const FEATURES = {
-  supportedFeatures: [{ name: "transaction.version", minVersion: 1, maxVersion: 2 }],
-  featuresEpoch: 1,
-  finalizedFeatures: [{ name: "transaction.version", minVersion: 2, maxVersion: 2 }],
-};
+/** `transaction.version` is how clients learn that they may use KIP-890. Only tools read the others. */
+const FEATURES = [
+  { name: "group.version", version: 1, level: KAFKA_GROUPS_LEVEL },
+  { name: "share.version", version: 1, level: KAFKA_GROUPS_LEVEL },
+  { name: "transaction.version", version: 2, level: 1 },
+];
 
 export const apiVersions = defineApi(
   {
@@ -29,10 +30,24 @@ export const apiVersions = defineApi(
     request: { softwareName: since(3, string), softwareVersion: since(3, string) },
     response,
   },
-  ({ softwareName }, { apis, peer }) => {
+  async ({ softwareName }, { apis, peer, bucketlog }) => {
+    const { format } = bucketlog.context;
     peer.softwareName = softwareName;
-    const apiKeys = apis.map(({ key, versions: [minVersion, maxVersion] }) => ({ key, minVersion, maxVersion }));
-    return { apiKeys, ...FEATURES };
+    // While the table cannot be read, the level that was last known is used.
+    await format.allows(NEWEST_LEVEL).catch(() => false);
+    const isUsable = ({ level = 1 }: { level?: number }): boolean => level <= format.level;
+    return {
+      apiKeys: apis
+        .filter(isUsable)
+        .map(({ key, versions: [minVersion, maxVersion] }) => ({ key, minVersion, maxVersion })),
+      supportedFeatures: FEATURES.map(({ name, version }) => ({ name, minVersion: 1, maxVersion: version })),
+      featuresEpoch: format.level,
+      finalizedFeatures: FEATURES.filter(isUsable).map(({ name, version }) => ({
+        name,
+        minVersion: version,
+        maxVersion: version,
+      })),
+    };
   },
 );
 

@@ -1,3 +1,4 @@
+import { NEEDS } from "../../auth/required-permissions.ts";
 import { groupBy } from "../../base/collections.ts";
 import { invalid } from "../../base/errors.ts";
 import { quote } from "../../base/text.ts";
@@ -71,7 +72,7 @@ export const createTopics = defineApi(
       ([name]) => ({ name }),
       async ([name, [only, again]]) => {
         const { topics } = call.bucketlog;
-        call.grants.require("admin", "topic", name);
+        call.grants.require(...NEEDS.createTopic, name);
         if (!only || again) throw new KafkaError("INVALID_REQUEST", "The request names this topic more than once.");
         const { partitionCount, replicationFactor, assignments, configs } = only;
         const unset = configs.find(({ value }) => value === null);

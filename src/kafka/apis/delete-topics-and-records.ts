@@ -1,7 +1,21 @@
+import { orIf } from "../../base/errors.ts";
 import { defineApi } from "../define-api.ts";
-import { array, int16, int32, int64, int64OrNone, list, maybeString, since, string } from "../codec/types.ts";
+import {
+  array,
+  between,
+  int16,
+  int32,
+  int64,
+  int64OrNone,
+  list,
+  maybeString,
+  since,
+  string,
+  uuid,
+} from "../codec/types.ts";
 import { FOR_ADMIN, KafkaError } from "../errors.ts";
-import { eachItem, eachPartition } from "../per-item-errors.ts";
+import { badNameAsUnknown, eachItem, eachPartition } from "../per-item-errors.ts";
+import { topicOfId } from "../topic-ids.ts";
 
 const LATEST = -1;
 
@@ -9,22 +23,34 @@ export const deleteTopics = defineApi(
   {
     key: 20,
     name: "DeleteTopics",
-    versions: [0, 5],
+    versions: [0, 6],
     flexibleFrom: 4,
-    request: { names: array(string), timeoutMs: int32 },
+    request: {
+      topics: since(6, list({ name: maybeString, id: uuid })),
+      names: between(0, 5, array(string)),
+      timeoutMs: int32,
+    },
     response: {
       throttleMs: since(1, int32),
-      topics: list({ name: string, errorCode: int16, errorMessage: since(5, maybeString) }),
+      topics: list({ name: maybeString, id: since(6, uuid), errorCode: int16, errorMessage: since(5, maybeString) }),
     },
   },
-  async ({ names }, call) => ({
+  async ({ topics, names }, call) => ({
     topics: await eachItem(
       call,
-      names,
-      (name) => ({ name }),
-      async (name): Promise<undefined> => {
+      [...topics, ...names.map((name) => ({ name, id: uuid.fallback }))],
+      ({ name, id }) => ({ name, id }),
+      async ({ name: given, id: givenId }) => {
+        if ((given === null) === (givenId === uuid.fallback))
+          throw new KafkaError("INVALID_REQUEST", "Give either a topic's name or its id.");
+        const { name, id } = given === null ? await topicOfId(call, givenId) : { name: given, id: undefined };
         call.grants.require("admin", "topic", name);
-        await call.bucketlog.topics.delete(name, call);
+        const found = await call.bucketlog.topics
+          .lookUp(name)
+          .catch(orIf("data_damaged", undefined))
+          .catch(badNameAsUnknown);
+        await call.bucketlog.topics.delete(name, call, id);
+        return { name, id: found?.id };
       },
       FOR_ADMIN,
     ),

@@ -1,3 +1,4 @@
+import { operationsOn } from "../acls/operations.ts";
 import { defineApi } from "../define-api.ts";
 import {
   array,
@@ -15,7 +16,7 @@ import {
 } from "../codec/types.ts";
 import { ERROR } from "../errors.ts";
 
-const BROKERS = 1;
+const [BROKERS, CONTROLLERS] = [1, 2];
 
 export const describeCluster = defineApi(
   {
@@ -35,11 +36,12 @@ export const describeCluster = defineApi(
       operations,
     },
   },
-  async ({ endpointType }, { brokers }) => {
-    if (endpointType !== BROKERS)
-      return { errorCode: ERROR.INVALID_REQUEST, errorMessage: "Bucketlog has no controllers." };
+  async ({ endpointType, includeOperations }, { brokers, grants }) => {
+    const errorCode = endpointType === CONTROLLERS ? ERROR.MISMATCHED_ENDPOINT_TYPE : ERROR.UNSUPPORTED_ENDPOINT_TYPE;
+    if (endpointType !== BROKERS) return { errorCode, errorMessage: "Bucketlog has only brokers.", controllerId: -1 };
+    const operations = includeOperations ? operationsOn(grants, "cluster") : undefined;
     const { all, self } = await brokers.current();
-    return { clusterId: await brokers.clusterId(), controllerId: self.nodeId, brokers: all };
+    return { clusterId: await brokers.clusterId(), controllerId: self.nodeId, brokers: all, operations };
   },
 );
 
@@ -54,25 +56,4 @@ export const listPartitionReassignments = defineApi(
     response: { throttleMs: int32, errorCode: int16, errorMessage: maybeString, topics: list({}) },
   },
   () => ({}),
-);
-
-/** Permissions belong to API keys. This error tells MirrorMaker that there are no ACLs to copy. */
-export const describeAcls = defineApi(
-  {
-    key: 29,
-    name: "DescribeAcls",
-    versions: [1, 3],
-    flexibleFrom: 2,
-    request: {
-      resourceType: int8,
-      name: maybeString,
-      patternType: int8,
-      principal: maybeString,
-      host: maybeString,
-      operation: int8,
-      permissionType: int8,
-    },
-    response: { throttleMs: int32, errorCode: int16, errorMessage: maybeString, resources: list({}) },
-  },
-  () => ({ errorCode: ERROR.SECURITY_DISABLED, errorMessage: "Bucketlog has no ACLs. Use bucketlog keys." }),
 );

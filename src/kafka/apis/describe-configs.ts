@@ -1,8 +1,9 @@
+import { NEEDS } from "../../auth/required-permissions.ts";
 import { distinctBy } from "../../base/collections.ts";
-import { defineApi } from "../define-api.ts";
+import { type Call, defineApi } from "../define-api.ts";
 import { array, atMost, bool, int8, int16, int32, list, maybeString, nullable, since, string } from "../codec/types.ts";
-import { type ConfigEntry, configTarget } from "../configs.ts";
-import { FOR_ADMIN } from "../errors.ts";
+import { type ConfigEntry, configTarget, RESOURCE } from "../configs.ts";
+import { attempt, FOR_ADMIN, KafkaError } from "../errors.ts";
 import { MAX_RESOURCES } from "../limits.ts";
 import { eachItem } from "../per-item-errors.ts";
 
@@ -61,3 +62,39 @@ export const describeConfigs = defineApi(
     ),
   }),
 );
+
+/** Version 0 lists only subscriptions to clients' metrics, of which there are none. */
+export const listConfigResources = defineApi(
+  {
+    key: 74,
+    name: "ListConfigResources",
+    versions: [0, 1],
+    flexibleFrom: 0,
+    request: { types: since(1, array(int8)) },
+    response: { throttleMs: int32, errorCode: int16, resources: list({ name: string, type: since(1, int8) }) },
+  },
+  ({ types }, call) =>
+    attempt(
+      call,
+      async () => {
+        call.grants.require("read", "cluster");
+        const known = Object.values(RESOURCE);
+        if (types.some((type) => !known.includes(type))) throw new KafkaError("UNSUPPORTED_VERSION");
+        const wanted = call.version === 0 ? [] : known.filter((type) => types.length === 0 || types.includes(type));
+        const byType = await Promise.all(
+          wanted.map(async (type) => (await namesOf(call, type)).map((name) => ({ name, type }))),
+        );
+        return { resources: byType.flat() };
+      },
+      FOR_ADMIN,
+    ),
+);
+
+async function namesOf({ bucketlog, brokers, grants }: Call, type: number): Promise<string[]> {
+  if (type === RESOURCE.broker) return (await brokers.current()).all.map(({ nodeId }) => `${nodeId}`);
+  if (type === RESOURCE.group)
+    return (await bucketlog.groupSettings.names()).filter((name) => grants.allow(...NEEDS.seeGroup, name));
+  if (type !== RESOURCE.topic) return [];
+  const { topics } = await bucketlog.topics.list(Infinity, undefined, (name) => grants.allow(...NEEDS.seeTopic, name));
+  return topics.map(({ name }) => name);
+}

@@ -1,3 +1,4 @@
+import { compilePattern } from "../../base/patterns.ts";
 import { NEEDS } from "../../auth/required-permissions.ts";
 import { openPartition } from "../../lane/lanes.ts";
 import { producersOf } from "../../lane/producer-sequences.ts";
@@ -130,9 +131,14 @@ export const listTransactions = defineApi(
   {
     key: 66,
     name: "ListTransactions",
-    versions: [0, 1],
+    versions: [0, 2],
     flexibleFrom: 0,
-    request: { states: array(string), producerIds: array(int64), longerThanMs: since(1, int64OrNone) },
+    request: {
+      states: array(string),
+      producerIds: array(int64),
+      longerThanMs: since(1, int64OrNone),
+      pattern: since(2, maybeString),
+    },
     response: {
       throttleMs: int32,
       errorCode: int16,
@@ -140,17 +146,19 @@ export const listTransactions = defineApi(
       transactions: list({ id: string, producerId: int64, state: string }),
     },
   },
-  ({ states, producerIds, longerThanMs }, call) =>
+  ({ states, producerIds, longerThanMs, pattern }, call) =>
     attempt(
       call,
       async () => {
         const { transactions: services, context } = call.bucketlog;
+        const matching = pattern ? await compilePattern(context.runtime, pattern) : undefined;
         const brokers = await call.brokers.current();
         const isOwn = (name: string): boolean => brokers.chosenFor(name).nodeId === brokers.self.nodeId;
         const { found, next } = await new TransactionAdmin(services).listIds(MAX_IDS_LISTED, isOwn, call);
         if (next !== undefined)
           context.observer.warn(`A Kafka client was shown only ${MAX_IDS_LISTED} transactional ids.`);
         const [wantedStates, wantedIds] = [new Set(states), new Set(producerIds)];
+        const wantedNames = matching && new Set(await matching(found.map(({ name }) => name)));
         const transactions = found.flatMap((summary) => {
           const { name: id, producer, transactions: open } = summary;
           const state = stateOf(summary);
@@ -159,6 +167,7 @@ export const listTransactions = defineApi(
             producer !== undefined &&
             (wantedStates.size === 0 || wantedStates.has(state)) &&
             (wantedIds.size === 0 || wantedIds.has(producer.id)) &&
+            (wantedNames?.has(id) ?? true) &&
             (longerThanMs < 0 || ageMs > longerThanMs);
           return isWanted ? { id, producerId: producer.id, state } : [];
         });

@@ -5,6 +5,7 @@ import type { Topic } from "../../topics/topic.ts";
 import { defineApi } from "../define-api.ts";
 import {
   array,
+  between,
   bytes,
   int16,
   int32,
@@ -22,16 +23,19 @@ import { batchAcrossGap } from "../compaction-gaps.ts";
 import { epochOf, isOfAnotherTopic, usesTopicEpochs } from "../leader-epochs.ts";
 import { MAX_FETCH_BYTES, MAX_FETCH_WAIT_MS } from "../limits.ts";
 import { redirectToRack } from "../preferred-replicas.ts";
+import { nameOrId, resolveTopics, unknownTopicId } from "../topic-ids.ts";
+
+const BY_ID = { topic_not_found: "UNKNOWN_TOPIC_ID" } as const;
 
 /** There are no fetch sessions, so every fetch is a full fetch. Any server can serve any partition. */
 export const fetch = defineApi(
   {
     key: 1,
     name: "Fetch",
-    versions: [4, 12],
+    versions: [4, 18],
     flexibleFrom: 12,
     request: {
-      replicaId: int32,
+      replicaId: between(0, 14, int32),
       waitMs: int32,
       minBytes: int32,
       maxBytes: int32,
@@ -39,7 +43,7 @@ export const fetch = defineApi(
       sessionId: since(7, int32),
       sessionEpoch: since(7, int32OrNone),
       topics: list({
-        name: string,
+        ...nameOrId(13),
         partitions: list({
           partition: int32,
           leaderEpoch: since(9, int32),
@@ -49,7 +53,7 @@ export const fetch = defineApi(
           maxBytes: int32,
         }),
       }),
-      forgotten: since(7, list({ name: string, partitions: array(int32) })),
+      forgotten: since(7, list({ ...nameOrId(13), partitions: array(int32) })),
       rack: since(11, string),
     },
     response: {
@@ -57,7 +61,7 @@ export const fetch = defineApi(
       errorCode: since(7, int16),
       sessionId: since(7, int32),
       topics: list({
-        name: string,
+        ...nameOrId(13),
         partitions: list({
           partition: int32,
           errorCode: int16,
@@ -71,14 +75,17 @@ export const fetch = defineApi(
       }),
     },
   },
-  async ({ topics, sessionEpoch, isolationLevel, waitMs, minBytes, maxBytes, rack }, call) => {
+  async ({ topics: wanted, sessionEpoch, isolationLevel, waitMs, minBytes, maxBytes, rack }, call) => {
     if (sessionEpoch > 0) return { errorCode: ERROR.FETCH_SESSION_ID_NOT_FOUND };
+    const usesIds = call.version >= 13;
+    const { topics, withIds } = await resolveTopics(call, wanted, { usesIds, mayBeDeleted: true });
     const redirect = rack && (await redirectToRack(call, rack, topics));
-    if (redirect) return redirect;
+    if (redirect) return { topics: withIds(redirect.topics) };
     const leaderEpochOf = (topic: Topic): number | undefined =>
       call.version >= 9 && usesTopicEpochs(call.bucketlog.context) ? epochOf(topic) : undefined;
-    const asked = topics.map(({ name, partitions }) => ({
+    const asked = topics.map(({ name, id, partitions }) => ({
       name,
+      id,
       sources: partitions.map(({ partition, offset, maxBytes, leaderEpoch }): BatchSource => ({
         topic: name,
         partition,
@@ -86,6 +93,7 @@ export const fetch = defineApi(
         maxBytes,
         continues: (topic) => call.positions.continues({ topic: name, partition, offset }, topic.id),
         checkTopic(topic) {
+          if (usesIds && topic.id !== id) throw unknownTopicId();
           if (isOfAnotherTopic(leaderEpoch, topic)) throw new KafkaError("FENCED_LEADER_EPOCH");
           call.positions.check({ topic: name, partition, offset }, topic.id);
         },
@@ -105,7 +113,7 @@ export const fetch = defineApi(
       },
     );
     // The key may have been revoked, or lost a permission, during the wait.
-    const grants = await call.login.grants();
+    const grants = await call.login.grants({ mayHaveExpired: true });
     if (!grants) return undefined;
 
     const answerFor = (source: BatchSource) => {
@@ -119,7 +127,8 @@ export const fetch = defineApi(
         aborted = [],
         error,
       } = required(fetched.get(source), "a result");
-      if (error !== undefined || !topic) return { partition: source.partition, ...failureOf(error, call) };
+      if (error !== undefined || !topic)
+        return { partition: source.partition, ...failureOf(error, call, usesIds ? BY_ID : undefined) };
       if (!grants.allow("read", "topic", source.topic))
         return { partition: source.partition, errorCode: ERROR.TOPIC_AUTHORIZATION_FAILED };
       call.positions.note(source, topic.id, nextOffset);
@@ -135,6 +144,8 @@ export const fetch = defineApi(
         records: gap ? gap.inParts(leaderEpochOf(topic)) : batches,
       };
     };
-    return { topics: asked.map(({ name, sources }) => ({ name, partitions: sources.map(answerFor) })) };
+    return {
+      topics: withIds(asked.map(({ name, id, sources }) => ({ name, id, partitions: sources.map(answerFor) }))),
+    };
   },
 );

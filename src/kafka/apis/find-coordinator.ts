@@ -12,7 +12,7 @@ export const findCoordinator = defineApi(
   {
     key: 10,
     name: "FindCoordinator",
-    versions: [0, 4],
+    versions: [0, 6],
     flexibleFrom: 3,
     request: { key: between(0, 3, string), keyType: since(1, int8), keys: since(4, array(string)) },
     response: {
@@ -44,7 +44,7 @@ export const findCoordinator = defineApi(
       (name) => {
         if (keyType === KEY_TYPE.transaction) call.grants.require(...NEEDS.seeTransaction, name);
         else if (keyType === KEY_TYPE.group) call.grants.require(...NEEDS.seeGroup, groupNameOf(name));
-        else throw new KafkaError("UNSUPPORTED_VERSION", "Bucketlog does not have share groups.");
+        else throw new KafkaError("INVALID_REQUEST", "Only groups and transactional ids have coordinators here.");
         return brokers.chosenFor(name);
       },
     );

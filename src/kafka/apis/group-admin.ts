@@ -1,23 +1,26 @@
 import { NEEDS } from "../../auth/required-permissions.ts";
-import { hasCode } from "../../base/errors.ts";
+import { orIf } from "../../base/errors.ts";
+import { quote } from "../../base/text.ts";
+import { operationsOn } from "../acls/operations.ts";
 import { array, bool, bytes, int16, int32, list, maybeString, operations, since, string } from "../codec/types.ts";
 import { defineApi } from "../define-api.ts";
 import { groupIdOf, groupNameOf } from "../empty-group-id.ts";
-import { attempt, FOR_GROUPS } from "../errors.ts";
+import { attempt, ERROR, FOR_GROUPS } from "../errors.ts";
 import { eachItem } from "../per-item-errors.ts";
 
-/** HTTP members are shown as Kafka's consumers would be, so that Kafka's tools can report on any group. */
+/** HTTP and KIP-848 members are shown as classic consumers would be, so that older tools can report on their groups too. */
 export const describeGroups = defineApi(
   {
     key: 15,
     name: "DescribeGroups",
-    versions: [0, 5],
+    versions: [0, 6],
     flexibleFrom: 5,
     request: { groups: array(string), includeOperations: since(3, bool) },
     response: {
       throttleMs: since(1, int32),
       groups: list({
         errorCode: int16,
+        errorMessage: since(6, maybeString),
         name: string,
         state: string,
         protocolType: string,
@@ -34,16 +37,20 @@ export const describeGroups = defineApi(
       }),
     },
   },
-  async ({ groups }, call) => ({
+  async ({ groups, includeOperations }, call) => ({
     groups: await eachItem(
       call,
       [...new Set(groups)],
       (name) => ({ name }),
-      (name) =>
-        call.bucketlog.coordinator.describe(groupNameOf(name), call).catch((error: unknown) => {
-          if (hasCode(error, "group_not_found")) return { state: "Dead" };
-          throw error;
-        }),
+      async (id) => {
+        const name = groupNameOf(id);
+        const found = await call.bucketlog.coordinator.describe(name, call).catch(orIf("group_not_found", undefined));
+        const operations = includeOperations ? operationsOn(call.grants, "group", name) : undefined;
+        if (found && found.type !== "share") return { ...found, operations };
+        if (call.version < 6) return { state: "Dead", operations };
+        const errorMessage = found ? `Group ${quote(id)} is a share group.` : `Group ${quote(id)} is not found.`;
+        return { state: "Dead", errorCode: ERROR.GROUP_ID_NOT_FOUND, errorMessage };
+      },
       FOR_GROUPS,
     ),
   }),
@@ -69,8 +76,8 @@ export const listGroups = defineApi(
         const matches = (filter: string[], value: string): boolean =>
           filter.length === 0 || filter.some((one) => one.toLowerCase() === value.toLowerCase());
         const all = await call.bucketlog.coordinator.list((name) => call.grants.allow(...NEEDS.seeGroup, name));
-        const wanted = all.filter(({ state }) => matches(states, state) && matches(types, "classic"));
-        return { groups: wanted.map((group) => ({ ...group, name: groupIdOf(group.name), type: "classic" })) };
+        const shown = all.map((group) => ({ ...group, name: groupIdOf(group.name), type: group.type ?? "classic" }));
+        return { groups: shown.filter(({ state, type }) => matches(states, state) && matches(types, type)) };
       },
       FOR_GROUPS,
     ),
@@ -91,6 +98,7 @@ export const deleteGroups = defineApi(
       groups,
       (name) => ({ name }),
       async (name): Promise<undefined> => {
+        await call.groups.shareAdmin.deleteOwnQueues(groupNameOf(name), call);
         await call.bucketlog.groups.delete(groupNameOf(name), call);
       },
       FOR_GROUPS,

@@ -1,12 +1,16 @@
 import type { Api } from "../define-api.ts";
+import { createAcls, deleteAcls, describeAcls } from "./acls.ts";
 import { addOffsetsToTxn, addPartitionsToTxn } from "./add-to-transaction.ts";
 import { alterConfigs, incrementalAlterConfigs } from "./alter-configs.ts";
 import { apiVersions } from "./api-versions.ts";
+import { consumerGroupDescribe, consumerGroupHeartbeat } from "./consumer-group.ts";
 import { createPartitions, createTopics } from "./create-topics-and-partitions.ts";
 import { deleteRecords, deleteTopics } from "./delete-topics-and-records.ts";
-import { describeAcls, describeCluster, listPartitionReassignments } from "./describe-cluster.ts";
-import { describeConfigs } from "./describe-configs.ts";
+import { describeCluster, listPartitionReassignments } from "./describe-cluster.ts";
+import { describeConfigs, listConfigResources } from "./describe-configs.ts";
+import { describeLogDirs } from "./describe-log-dirs.ts";
 import { describeProducers, describeTransactions, listTransactions } from "./describe-transactions.ts";
+import { describeClientQuotas, describeUserScramCredentials } from "./describe-users.ts";
 import { endTxn } from "./end-transaction.ts";
 import { deleteGroups, describeGroups, listGroups } from "./group-admin.ts";
 import { fetch } from "./fetch.ts";
@@ -20,6 +24,9 @@ import { offsetCommit, offsetDelete, txnOffsetCommit } from "./offset-commit.ts"
 import { offsetFetch } from "./offset-fetch.ts";
 import { produce } from "./produce.ts";
 import { saslAuthenticate, saslHandshake } from "./sasl.ts";
+import { shareAcknowledge, shareFetch } from "./share-fetch.ts";
+import { shareGroupDescribe, shareGroupHeartbeat } from "./share-group.ts";
+import { alterShareGroupOffsets, deleteShareGroupOffsets, describeShareGroupOffsets } from "./share-offsets.ts";
 
 /** ApiVersions is built from this list, so only APIs with a handler are advertised. */
 export const APIS: readonly Api[] = [
@@ -60,4 +67,19 @@ export const APIS: readonly Api[] = [
   describeProducers,
   describeTransactions,
   listTransactions,
+  createAcls,
+  deleteAcls,
+  describeLogDirs,
+  listConfigResources,
+  describeClientQuotas,
+  describeUserScramCredentials,
+  consumerGroupHeartbeat,
+  consumerGroupDescribe,
+  shareGroupHeartbeat,
+  shareGroupDescribe,
+  shareFetch,
+  shareAcknowledge,
+  describeShareGroupOffsets,
+  alterShareGroupOffsets,
+  deleteShareGroupOffsets,
 ].sort((left, right) => left.key - right.key);

@@ -1,14 +1,11 @@
 import { NEEDS } from "../../auth/required-permissions.ts";
-import { HOUR_MS } from "../../base/sizes.ts";
+import { CLASSIC_SESSION_TIMEOUT_MS } from "../../groups/classic/commands.ts";
 import { bool, bytes, int16, int32, int32OrNone, list, maybeString, since, string } from "../codec/types.ts";
-import { defineApi } from "../define-api.ts";
+import { clientOf, defineApi } from "../define-api.ts";
 import { KafkaError } from "../errors.ts";
 import { asMember } from "../group-errors.ts";
 
-const MIN_SESSION_TIMEOUT_MS = 1000;
-const MAX_CLIENT_ID_LENGTH = 200;
-
-/** A new member gets its id in the first response, without MEMBER_ID_REQUIRED. There is no initial rebalance delay. */
+/** A new member gets its id in the first response, without MEMBER_ID_REQUIRED. */
 export const joinGroup = defineApi(
   {
     key: 11,
@@ -40,14 +37,13 @@ export const joinGroup = defineApi(
   async ({ group, memberId, instanceId, sessionTimeoutMs, rebalanceTimeoutMs, protocolType, protocols }, call) => {
     const join = async () => {
       call.grants.require(...NEEDS.joinGroup, group);
-      if (sessionTimeoutMs < MIN_SESSION_TIMEOUT_MS || sessionTimeoutMs > HOUR_MS)
+      if (sessionTimeoutMs < CLASSIC_SESSION_TIMEOUT_MS.min || sessionTimeoutMs > CLASSIC_SESSION_TIMEOUT_MS.max)
         throw new KafkaError("INVALID_SESSION_TIMEOUT");
       if (protocolType === "" || protocols.length === 0) throw new KafkaError("INCONSISTENT_GROUP_PROTOCOL");
       const member = {
         id: memberId,
         instanceId: instanceId ?? undefined,
-        clientId: call.clientId.slice(0, MAX_CLIENT_ID_LENGTH),
-        clientHost: call.clientHost,
+        ...clientOf(call),
         sessionTimeoutMs,
         rebalanceTimeoutMs: rebalanceTimeoutMs < 0 ? sessionTimeoutMs : rebalanceTimeoutMs,
         protocols: protocols.map(({ name, metadata }): [string, string] => [name, metadata.toString("base64")]),

@@ -4,15 +4,21 @@ import { KafkaError } from "../errors.ts";
 import { usesTopicEpochs, epochOf, isOfAnotherTopic } from "../leader-epochs.ts";
 import { eachPartition } from "../per-item-errors.ts";
 
-const LATEST = -1;
-const EARLIEST = -2;
-const NEWEST_TIMESTAMP = -3;
+/** What a negative timestamp asks for, and from which version. Nothing is tiered, so the whole log counts as local. */
+const SPECIAL_TIMES = new Map<number, { wants: "latest" | "earliest" | "newest" | "tiered"; firstVersion: number }>([
+  [-1, { wants: "latest", firstVersion: 1 }],
+  [-2, { wants: "earliest", firstVersion: 1 }],
+  [-3, { wants: "newest", firstVersion: 7 }],
+  [-4, { wants: "earliest", firstVersion: 8 }],
+  [-5, { wants: "tiered", firstVersion: 9 }],
+  [-6, { wants: "tiered", firstVersion: 11 }],
+]);
 
 export const listOffsets = defineApi(
   {
     key: 2,
     name: "ListOffsets",
-    versions: [1, 7],
+    versions: [1, 11],
     flexibleFrom: 6,
     request: {
       replicaId: int32,
@@ -21,6 +27,7 @@ export const listOffsets = defineApi(
         name: string,
         partitions: list({ partition: int32, leaderEpoch: since(4, int32), timestamp: int64 }),
       }),
+      timeoutMs: since(10, int32),
     },
     response: {
       throttleMs: since(2, int32),
@@ -40,16 +47,15 @@ export const listOffsets = defineApi(
     topics: await eachPartition(call, topics, async (name, { partition, timestamp }) => {
       const { fetcher, context } = call.bucketlog;
       call.grants.require("any", "topic", name);
-      const wantsEnd = timestamp === LATEST || timestamp === EARLIEST;
-      const wantsNewest = timestamp === NEWEST_TIMESTAMP && call.version >= 7;
-      if (timestamp < 0 && !wantsEnd && !wantsNewest) throw new KafkaError("UNSUPPORTED_VERSION");
-      const from = wantsEnd ? undefined : wantsNewest ? "newest" : timestamp;
+      const { wants, firstVersion = Infinity } = SPECIAL_TIMES.get(timestamp) ?? {};
+      if (timestamp < 0 && call.version < firstVersion) throw new KafkaError("UNSUPPORTED_VERSION");
+      const from = wants === undefined ? timestamp : wants === "newest" ? wants : undefined;
       const readsUncommitted = isolationLevel === 0;
       const { earliest, latest, stable, found, topic } = await fetcher.offsets(name, partition, from, {
         readsUncommitted,
       });
       const end = readsUncommitted ? latest : stable;
-      const offset = wantsEnd ? (timestamp === LATEST ? end : earliest) : found?.offset;
+      const offset = wants === "latest" ? end : wants === "earliest" ? earliest : found?.offset;
       const leaderEpoch = offset !== undefined && usesTopicEpochs(context) ? epochOf(topic) : undefined;
       return { offset, timestamp: found?.timestamp, leaderEpoch };
     }),

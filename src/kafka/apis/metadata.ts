@@ -1,7 +1,9 @@
+import { NEEDS } from "../../auth/required-permissions.ts";
 import { distinctBy, upTo } from "../../base/collections.ts";
 import { messageOf, required } from "../../base/errors.ts";
 import { laneIdOf } from "../../lane/lanes.ts";
 import { checkTopicName, type Topic, topicNotFound } from "../../topics/topic.ts";
+import { operationsOn } from "../acls/operations.ts";
 import type { Broker } from "../brokers.ts";
 import {
   array,
@@ -20,13 +22,15 @@ import {
   uuid,
 } from "../codec/types.ts";
 import { type Call, defineApi } from "../define-api.ts";
-import { KafkaError, whenUnavailable } from "../errors.ts";
+import { whenUnavailable } from "../errors.ts";
 import { epochOf, usesTopicEpochs } from "../leader-epochs.ts";
 import { eachItem } from "../per-item-errors.ts";
+import { topicOfId } from "../topic-ids.ts";
 import { zoneInClientId, zoneOfAddress } from "../zones.ts";
 
 /** A request that names more topics than this is answered from a listing of the catalogue. */
 const MAX_TOPICS_READ_SINGLY = 32;
+const MAX_SHOWN_REPLICAS = 16;
 
 /**
  * The stores do the replicating, so a partition's replicas are only the servers that clients are sent to: one in each zone,
@@ -37,7 +41,7 @@ export const metadata = defineApi(
   {
     key: 3,
     name: "Metadata",
-    versions: [0, 12],
+    versions: [0, 13],
     flexibleFrom: 9,
     request: {
       topics: nullable(list({ id: since(10, uuid), name: maybeString })),
@@ -67,18 +71,18 @@ export const metadata = defineApi(
         operations: since(8, operations),
       }),
       clusterOperations: between(8, 10, operations),
+      errorCode: since(13, int16),
     },
   },
-  async ({ topics: asked, allowAutoCreation }, call) => {
+  async ({ topics: asked, allowAutoCreation, includeClusterOperations, includeTopicOperations }, call) => {
     const wantsAll = asked === null || (call.version === 0 && asked.length === 0);
-    const needsList = wantsAll || asked.length > MAX_TOPICS_READ_SINGLY || asked.some(({ name }) => !name);
+    const needsList = wantsAll || asked.length > MAX_TOPICS_READ_SINGLY;
     const [brokers, clusterId, listing] = await Promise.all([
       call.brokers.current(),
       call.brokers.clusterId(),
       needsList ? listVisible(call) : undefined,
     ]);
     const listed = [...(listing?.values() ?? [])].flatMap((topic) => (topic?.status === "active" ? topic : []));
-    const namesById = new Map(listed.map(({ id, name }) => [id, name]));
     const distinct = distinctBy<{ id: string; name: string | null }>(wantsAll ? listed : asked, ({ id, name }) =>
       name ? `name ${name}` : id,
     );
@@ -89,15 +93,17 @@ export const metadata = defineApi(
       distinct,
       ({ id, name }) => ({ id, name: call.version < 12 ? (name ?? "") : name }),
       async ({ id, name }) => {
-        const found = id !== uuid.fallback && !name ? namesById.get(id) : (name ?? "");
-        if (found === undefined) throw new KafkaError("UNKNOWN_TOPIC_ID");
-        const topic = await findTopic(call, found, listing, allowAutoCreation);
-        return describe(call, topic, await replicasOf(topic));
+        const isById = id !== uuid.fallback && !name;
+        const topic = await (isById ? topicOfId(call, id) : findTopic(call, name ?? "", listing, allowAutoCreation));
+        call.bucketlog.topics.index.note(topic);
+        const operations = includeTopicOperations ? operationsOn(call.grants, "topic", topic.name) : undefined;
+        return { operations, ...(await describe(call, topic, await replicasOf(topic))) };
       },
       // With any other error for one of its topics, a librdkafka consumer never joins its group, and so reads none of them.
       { ...whenUnavailable("LEADER_NOT_AVAILABLE"), data_damaged: "UNKNOWN_TOPIC_OR_PARTITION" },
     );
-    return { brokers: brokers.all, clusterId, controllerId: brokers.self.nodeId, topics };
+    const clusterOperations = includeClusterOperations ? operationsOn(call.grants, "cluster") : undefined;
+    return { brokers: brokers.all, clusterId, controllerId: brokers.self.nodeId, topics, clusterOperations };
   },
 );
 
@@ -127,7 +133,7 @@ async function findTopic(call: Call, name: string, listing: Listing | undefined,
   if (listed?.status === "active") return listed;
   const topic = !listing || listing.has(name) ? await topics.find(name) : undefined;
   if (topic) return topic;
-  if (mayCreate && producer.autoCreateTopics && call.grants.allow("admin", "topic", name))
+  if (mayCreate && producer.autoCreateTopics && call.grants.allow(...NEEDS.createTopic, name))
     return topics.ensure({ name });
   throw topicNotFound(name);
 }
@@ -135,11 +141,16 @@ async function findTopic(call: Call, name: string, listing: Listing | undefined,
 async function describe(call: Call, topic: Topic, byLane: Map<string, Broker[]>) {
   const { context, fetcher } = call.bucketlog;
   const fromLanes = usesTopicEpochs(context) ? undefined : (await fetcher.describe(topic.name)).partitions;
+  const asked = Math.max(topic.replicationFactor, Number(topic.config["min.insync.replicas"] ?? 1));
   return {
     name: topic.name,
     id: topic.id,
     partitions: upTo(topic.partitionCount).map((partition) => {
-      const replicas = required(byLane.get(laneIdOf(topic, partition)), "replicas").map(({ nodeId }) => nodeId);
+      const servers = required(byLane.get(laneIdOf(topic, partition)), "replicas");
+      // Tools count the replicas, and would raise an alarm at fewer than the topic asks for. So the servers are repeated.
+      const replicas = upTo(Math.max(servers.length, Math.min(asked, MAX_SHOWN_REPLICAS))).map(
+        (index) => required(servers[index % servers.length], "a replica").nodeId,
+      );
       const leaderEpoch = fromLanes ? fromLanes[partition]?.leaderEpoch : epochOf(topic);
       return { partition, leaderId: replicas[0], leaderEpoch, replicas, inSyncReplicas: replicas };
     }),

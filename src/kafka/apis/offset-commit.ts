@@ -4,8 +4,9 @@ import { between, int16, int32, int32OrNone, int64, list, maybeString, since, st
 import { type Call, defineApi } from "../define-api.ts";
 import { groupNameOf } from "../empty-group-id.ts";
 import { attempt, ERROR, FOR_GROUPS, KafkaError } from "../errors.ts";
-import { onGroup } from "../group-errors.ts";
+import { type GroupTranslations, onGroup } from "../group-errors.ts";
 import { badNameAsUnknown, eachPartition, partitionErrors } from "../per-item-errors.ts";
+import { nameOrId, resolveTopics } from "../topic-ids.ts";
 import { transactorOf, withProducers } from "../transactions.ts";
 
 const CONNECTION_ID_DIGITS = 12;
@@ -15,7 +16,7 @@ export const offsetCommit = defineApi(
   {
     key: 8,
     name: "OffsetCommit",
-    versions: [1, 8],
+    versions: [1, 10],
     flexibleFrom: 8,
     request: {
       group: string,
@@ -24,7 +25,7 @@ export const offsetCommit = defineApi(
       instanceId: since(7, maybeString),
       retentionMs: between(2, 4, int64),
       topics: list({
-        name: string,
+        ...nameOrId(10),
         partitions: list({
           partition: int32,
           offset: int64,
@@ -34,20 +35,32 @@ export const offsetCommit = defineApi(
         }),
       }),
     },
-    response: { throttleMs: since(3, int32), topics: partitionErrors },
+    response: {
+      throttleMs: since(3, int32),
+      topics: list({ ...nameOrId(10), partitions: list({ partition: int32, errorCode: int16 }) }),
+    },
   },
-  ({ group: id, topics, ...member }, call) => {
+  async ({ group: id, topics: asked, ...member }, call) => {
+    const usesIds = call.version >= 10;
+    const { topics, withIds } = await resolveTopics(call, asked, { usesIds, translations: FOR_GROUPS });
     const group = groupNameOf(id);
     const { peer, bucketlog } = call;
     const connectionId = (peer.connectionId ??= bucketlog.context.runtime.newId().slice(-CONNECTION_ID_DIGITS));
     const authorise = (topic: string): void => requireOffsetCommit(call.grants, group, member.generation, topic);
-    return commitEach(call, group, topics, authorise, (offsets) =>
-      bucketlog.coordinator.commit(group, member, offsets, { ...call, connectionId }).catch((error: unknown) => {
-        // This commit may still take effect. A new id forces the next to be written, even if its offset is unchanged.
-        peer.connectionId = undefined;
-        throw error;
-      }),
+    const committed = await commitEach(
+      call,
+      group,
+      topics,
+      authorise,
+      (offsets) =>
+        bucketlog.coordinator.commit(group, member, offsets, { ...call, connectionId }).catch((error: unknown) => {
+          // This commit may still take effect. A new id forces the next to be written, even if its offset is unchanged.
+          peer.connectionId = undefined;
+          throw error;
+        }),
+      call.version >= 9 ? { group_not_found: "GROUP_ID_NOT_FOUND" } : {},
     );
+    return { topics: withIds(committed.topics) };
   },
 );
 
@@ -81,10 +94,16 @@ export const txnOffsetCommit = defineApi(
       call.grants.require(...NEEDS.readTopic, topic);
     };
     const by = transactorOf(request, call.version >= 5);
-    return commitEach(call, group, request.topics, authorise, (offsets) =>
-      withProducers(call, transactionalId, (producers) =>
-        producers.commitOffsets(by, { group, generation, memberId, instanceId }, offsets, call),
-      ),
+    return commitEach(
+      call,
+      group,
+      request.topics,
+      authorise,
+      (offsets) =>
+        withProducers(call, transactionalId, (producers) =>
+          producers.commitOffsets(by, { group, generation, memberId, instanceId }, offsets, call),
+        ),
+      { stale_epoch: "ILLEGAL_GENERATION" },
     );
   },
 );
@@ -96,6 +115,7 @@ async function commitEach(
   topics: { name: string; partitions: { partition: number; offset: number; metadata: string | null }[] }[],
   authorise: (topic: string) => void,
   commit: (offsets: OffsetCommit[]) => Promise<unknown>,
+  ofApi: GroupTranslations = {},
 ) {
   const checked = await eachPartition(
     call,
@@ -114,7 +134,11 @@ async function commitEach(
     FOR_GROUPS,
   );
   const offsets = checked.flatMap(({ partitions }) => partitions.flatMap(({ valid }) => valid ?? []));
-  const translations = { too_large: "INVALID_COMMIT_OFFSET_SIZE", group_not_found: "ILLEGAL_GENERATION" } as const;
+  const translations = {
+    too_large: "INVALID_COMMIT_OFFSET_SIZE",
+    group_not_found: "ILLEGAL_GENERATION",
+    ...ofApi,
+  } as const;
   const outcome =
     offsets.length > 0 ? await onGroup(call, group, () => commit(offsets).then(() => undefined), translations) : {};
   return {

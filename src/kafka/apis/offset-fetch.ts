@@ -1,5 +1,9 @@
 import { NEEDS } from "../../auth/required-permissions.ts";
+import { mapLimited } from "../../base/async.ts";
 import { distinctBy, groupBy } from "../../base/collections.ts";
+import { orIf } from "../../base/errors.ts";
+import type { Claim } from "../../groups/classic/commands.ts";
+import { PARALLEL_LANES } from "../../lane/lanes.ts";
 import {
   array,
   between,
@@ -9,6 +13,7 @@ import {
   int32OrNone,
   int64OrNone,
   list,
+  maybeString,
   nullable,
   since,
   string,
@@ -16,11 +21,13 @@ import {
 import { type Call, defineApi } from "../define-api.ts";
 import { groupNameOf } from "../empty-group-id.ts";
 import { ERROR, FOR_GROUPS } from "../errors.ts";
+import { onGroup } from "../group-errors.ts";
 import { eachItem } from "../per-item-errors.ts";
+import { nameOrId, resolveTopics } from "../topic-ids.ts";
 
-const asked = nullable(list({ name: string, partitions: array(int32) }));
+const asked = nullable(list({ ...nameOrId(10), partitions: array(int32) }));
 const answered = list({
-  name: string,
+  ...nameOrId(10),
   partitions: list({
     partition: int32,
     offset: int64OrNone,
@@ -34,12 +41,15 @@ export const offsetFetch = defineApi(
   {
     key: 9,
     name: "OffsetFetch",
-    versions: [1, 8],
+    versions: [1, 10],
     flexibleFrom: 6,
     request: {
       group: between(0, 7, string),
       topics: between(0, 7, asked),
-      groups: since(8, list({ group: string, topics: asked })),
+      groups: since(
+        8,
+        list({ group: string, memberId: since(9, maybeString), epoch: since(9, int32OrNone), topics: asked }),
+      ),
       requireStable: since(7, bool),
     },
     response: {
@@ -50,13 +60,31 @@ export const offsetFetch = defineApi(
     },
   },
   async (request, call) => {
-    const wanted = call.version < 8 ? [request] : distinctBy(request.groups, ({ group }) => group);
+    const wanted =
+      call.version < 8 ? [{ ...request, memberId: null, epoch: -1 }] : distinctBy(request.groups, ({ group }) => group);
     const groups = await eachItem(
       call,
       wanted,
       ({ group }) => ({ group }),
-      ({ group, topics }) => offsetsOf(call, groupNameOf(group), topics, request.requireStable),
-      FOR_GROUPS,
+      ({ group, memberId, epoch, topics }) =>
+        onGroup(call, group, async () => {
+          const resolved = await resolveTopics(call, topics ?? [], {
+            usesIds: call.version >= 10,
+            translations: FOR_GROUPS,
+          });
+          const asker =
+            memberId === null && epoch < 0
+              ? undefined
+              : { memberId: memberId ?? "", instanceId: null, generation: epoch };
+          const found = await offsetsOf(
+            call,
+            groupNameOf(group),
+            topics && resolved.topics,
+            request.requireStable,
+            asker,
+          );
+          return { topics: topics ? resolved.withIds(found) : await withCurrentIds(call, found) };
+        }),
     );
     const errorCode = groups[0]?.errorCode;
     if (call.version >= 2 || errorCode === undefined) return { ...groups[0], groups };
@@ -76,6 +104,7 @@ async function offsetsOf(
   group: string,
   topics: { name: string; partitions: number[] }[] | null,
   requiresStable: boolean,
+  asker: Claim | undefined,
 ) {
   const isVisible = (name: string): boolean => call.grants.allow(...NEEDS.seeTopic, name);
   const committed = await call.bucketlog.coordinator.committed(
@@ -83,6 +112,7 @@ async function offsetsOf(
     topics?.map(({ name }) => name),
     call,
     requiresStable,
+    asker,
   );
   const answerFor = (name: string, partition: number) => {
     if (!isVisible(name)) return { errorCode: ERROR.TOPIC_AUTHORIZATION_FAILED };
@@ -96,13 +126,18 @@ async function offsetsOf(
       ([name, own]) => ({ name, partitions: [...new Set(own.flatMap(({ partitions }) => partitions))] }),
     );
   const wanted = named ?? Array.from(committed, ([name, own]) => ({ name, partitions: [...own.keys()] }));
-  return {
-    topics: wanted.map(({ name, partitions }) => ({
-      name,
-      partitions: partitions.map((partition) => ({
-        partition,
-        ...answerFor(name, partition),
-      })),
-    })),
+  return wanted.map(({ name, partitions }) => ({
+    name,
+    partitions: partitions.map((partition) => ({ partition, ...answerFor(name, partition) })),
+  }));
+}
+
+/** For an answer whose topics the request did not name. */
+async function withCurrentIds<Answer extends { name: string }>(call: Call, answers: Answer[]): Promise<Answer[]> {
+  if (call.version < 10) return answers;
+  const withId = async (answer: Answer): Promise<Answer[]> => {
+    const topic = await call.bucketlog.topics.lookUp(answer.name).catch(orIf("data_damaged", undefined));
+    return topic ? [{ ...answer, id: topic.id }] : [];
   };
+  return (await mapLimited(answers, PARALLEL_LANES, withId)).flat();
 }

@@ -1,14 +1,16 @@
 import { orIf } from "../../base/errors.ts";
 import { sum } from "../../base/sizes.ts";
 import type { StoredBatch } from "../../produce/batch-writes.ts";
+import { InvalidRecords, type RecordProblem } from "../../produce/invalid-records.ts";
 import { AT, type Batch, MAGIC, splitBatches } from "../../records/batch.ts";
 import type { ClaimFor, PartitionsToAdd } from "../../transactions/kafka-producers.ts";
 import { type Call, defineApi } from "../define-api.ts";
-import { bytes, int16, int32, int64OrNone, list, maybeString, nullable, since, string } from "../codec/types.ts";
+import { bytes, int16, int32, int64OrNone, list, maybeString, nullable, since } from "../codec/types.ts";
 import { ERROR, type Failure, failureOf, KafkaError } from "../errors.ts";
+import { nameOrId, resolveTopics } from "../topic-ids.ts";
 import { transactorOf, withProducers } from "../transactions.ts";
 
-type PartitionResult = { partition: number } & Partial<StoredBatch & Failure>;
+type PartitionResult = { partition: number; recordErrors?: RecordProblem[] } & Partial<StoredBatch & Failure>;
 
 /**
  * Versions 0 to 2 are advertised because older librdkafka compresses only if they are. They accept the same record
@@ -18,31 +20,32 @@ export const produce = defineApi(
   {
     key: 0,
     name: "Produce",
-    versions: [0, 12],
+    versions: [0, 13],
     flexibleFrom: 9,
     request: {
       transactionalId: since(3, maybeString),
       acks: int16,
       timeoutMs: int32,
-      topics: list({ name: string, partitions: list({ partition: int32, records: nullable(bytes) }) }),
+      topics: list({ ...nameOrId(13), partitions: list({ partition: int32, records: nullable(bytes) }) }),
     },
     response: {
       topics: list({
-        name: string,
+        ...nameOrId(13),
         partitions: list({
           partition: int32,
           errorCode: int16,
           baseOffset: int64OrNone,
           appendTimeMs: since(2, int64OrNone),
           startOffset: since(5, int64OrNone),
-          recordErrors: since(8, list({})),
+          recordErrors: since(8, list({ index: int32, message: maybeString })),
           errorMessage: since(8, maybeString),
         }),
       }),
       throttleMs: since(1, int32),
     },
   },
-  async ({ transactionalId, acks, topics }, call) => {
+  async ({ transactionalId, acks, topics: asked }, call) => {
+    const { topics, withIds } = await resolveTopics(call, asked, { usesIds: call.version >= 13 });
     const sizeBytes = sum(topics, ({ partitions }) => sum(partitions, ({ records }) => records?.length ?? 0));
     const writes = await call.bucketlog.producer.beginBatches(sizeBytes);
     const claimFor = transactionalId === null ? undefined : claimsFor(call, transactionalId, topics);
@@ -50,7 +53,11 @@ export const produce = defineApi(
     for (const { name, partitions } of topics) {
       const results: Promise<PartitionResult>[] = [];
       for (const { partition, records } of partitions) {
-        const failed = (error: unknown): PartitionResult => ({ partition, ...failureOf(error, call) });
+        const failed = (error: unknown): PartitionResult => ({
+          partition,
+          recordErrors: error instanceof InvalidRecords ? error.problems : undefined,
+          ...failureOf(error, call),
+        });
         try {
           if (acks < -1 || acks > 1) throw new KafkaError("INVALID_REQUIRED_ACKS");
           call.grants.require("write", "topic", name);
@@ -66,11 +73,11 @@ export const produce = defineApi(
     writes.submit();
     call.letNextBegin();
 
-    const answers = await Promise.all(
-      accepted.map(async ({ name, results }) => ({ name, partitions: await Promise.all(results) })),
+    const answers = withIds(
+      await Promise.all(accepted.map(async ({ name, results }) => ({ name, partitions: await Promise.all(results) }))),
     );
     if (acks !== 0) return { topics: answers };
-    closeIfFailed(answers.flatMap(({ partitions }) => partitions));
+    closeIfFailed(answers.flatMap(({ partitions }): Partial<Failure>[] => partitions));
     return undefined;
   },
 );

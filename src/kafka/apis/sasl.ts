@@ -1,7 +1,6 @@
 import { defineApi } from "../define-api.ts";
 import { array, bytes, int16, int64, maybeString, since, string } from "../codec/types.ts";
 import { attempt, failureOf, KafkaError } from "../errors.ts";
-import { MECHANISMS } from "../sasl/login.ts";
 
 export const saslHandshake = defineApi(
   {
@@ -17,11 +16,10 @@ export const saslHandshake = defineApi(
     const choose = (): undefined => {
       call.login.choose(mechanism, call.version === 0);
     };
-    return { ...(await attempt(call, choose)), mechanisms: MECHANISMS };
+    return { ...(await attempt(call, choose)), mechanisms: call.login.mechanisms };
   },
 );
 
-/** A session never has to be renewed, since its key is checked with every request. */
 export const saslAuthenticate = defineApi(
   {
     key: 36,
@@ -34,7 +32,7 @@ export const saslAuthenticate = defineApi(
   },
   async ({ token }, call) => {
     try {
-      return { token: await call.login.step(token) };
+      return { token: await call.login.step(token), sessionLifetimeMs: call.login.lifetimeMs };
     } catch (error) {
       // Clients treat any error code here as fatal, but retry after a closed connection, so other failures close it.
       if (!(error instanceof KafkaError)) throw error;

@@ -164,6 +164,19 @@ export function nullable<Value, Given>(type: Sized<Value, Given>): Type<Value | 
 
 export const maybeString = nullable(string);
 
+/** A struct that can be null. Unlike an array or a string, it has a byte of its own that says so. */
+export function maybeStruct<Of extends Fields>(fields: Of): Type<Read<Of> | null, Written<Of> | null> {
+  const type = struct(fields);
+  return {
+    fallback: null,
+    read: (reader) => (reader.int(1) < 0 ? null : type.read(reader)),
+    write(writer, value) {
+      writer.int(1, value ? 1 : -1);
+      if (value) type.write(writer, value);
+    },
+  };
+}
+
 export function orElse<Value, Given>(type: Type<Value, Given>, fallback: Value): Type<Value, Given> {
   return { ...type, fallback };
 }
@@ -185,5 +198,5 @@ export function since<Value, Given>(first: number, type: Type<Value, Given>): Ty
 /** -1 is how the protocol says that there is none. */
 export const int32OrNone = orElse(int32, -1);
 export const int64OrNone = orElse(int64, -1);
-/** Authorized operations are never reported, and this value says so. */
+/** Authorized operations, as a bit for each. This value says that they were not asked for. */
 export const operations = orElse(int32, -(2 ** 31));

@@ -1,0 +1,94 @@
+// The acknowledgements that ShareFetch and ShareAcknowledge both carry.
+import type { ShareSession, Verdict } from "../share/share-session.ts";
+import { array, int32, int64, int8, list, uuid } from "./codec/types.ts";
+import type { Call } from "./define-api.ts";
+import { ERROR, type Failure, failureOf, KafkaError, type Translations } from "./errors.ts";
+import { topicOfId } from "./topic-ids.ts";
+
+/** By Kafka's numbers. The first marks an offset that has no record. */
+const VERDICTS = [undefined, "accept", "release", "reject", "renew"] as const;
+const RENEW = VERDICTS.indexOf("renew");
+
+/** Clients go on after these, and give up at most others. */
+export const FOR_SHARING: Translations = {
+  overloaded: "KAFKA_STORAGE_ERROR",
+  outcome_unknown: "KAFKA_STORAGE_ERROR",
+  topic_not_found: "UNKNOWN_TOPIC_ID",
+};
+
+/** `types` has one for each offset, or one for them all. */
+const batches = list({ firstOffset: int64, lastOffset: int64, types: array(int8) });
+export const acknowledgedTopics = list({ id: uuid, partitions: list({ partition: int32, batches }) });
+
+type Batches = typeof batches.fallback;
+export type AcknowledgedTopics = typeof acknowledgedTopics.fallback;
+
+/** What went wrong with each partition's acknowledgements, by topic id and partition. */
+export type AcknowledgementFailures = Map<string, Map<number, Failure>>;
+
+export function onlyAccepts(topics: AcknowledgedTopics): boolean {
+  const accept = VERDICTS.indexOf("accept");
+  return topics.every(({ partitions }) =>
+    partitions.every((one) => one.batches.every(({ types }) => types.every((type) => type <= accept))),
+  );
+}
+
+export async function acknowledgeAll(
+  call: Call,
+  { group, session }: { group: string; session: ShareSession },
+  topics: AcknowledgedTopics,
+  mayRenew: boolean,
+): Promise<AcknowledgementFailures> {
+  const failures: AcknowledgementFailures = new Map();
+  for (const { id, partitions } of topics) {
+    const failed = failures.get(id) ?? new Map<number, Failure>();
+    failures.set(id, failed);
+    const given = partitions.filter((one) => one.batches.length > 0);
+    if (given.length === 0) continue;
+    try {
+      const topic = await topicOfId(call, id);
+      const canRenew =
+        mayRenew && (await call.bucketlog.groupSettings.recent(group)).values["share.renew.acknowledge.enable"];
+      const valid = given.filter(({ partition, batches }) => {
+        const exists = partition >= 0 && partition < topic.partitionCount;
+        const problem = exists ? problemWith(batches, canRenew) : new KafkaError("UNKNOWN_TOPIC_OR_PARTITION");
+        if (problem) failed.set(partition, failureOf(problem, call));
+        return !problem;
+      });
+      const acknowledgements = valid.map(({ partition, batches }) => ({ partition, verdicts: verdictsIn(batches) }));
+      const errorMessage = "A record's lock has ended, or it was never this member's.";
+      for (const partition of await session.acknowledge(topic, acknowledgements, call))
+        failed.set(partition, { errorCode: ERROR.INVALID_RECORD_STATE, errorMessage });
+    } catch (error) {
+      const failure = failureOf(error, call, FOR_SHARING);
+      for (const { partition } of given) failed.set(partition, failure);
+    }
+  }
+  return failures;
+}
+
+function problemWith(given: Batches, canRenew: boolean): KafkaError | undefined {
+  const isValid = given.every(
+    ({ firstOffset, lastOffset, types }, index) =>
+      firstOffset > (given[index - 1]?.lastOffset ?? -Infinity) &&
+      lastOffset >= firstOffset &&
+      (types.length === 1 || types.length === lastOffset - firstOffset + 1) &&
+      types.every((type) => type >= 0 && type <= RENEW),
+  );
+  if (!isValid) return new KafkaError("INVALID_REQUEST", "The offsets must rise, and have one known type or one each.");
+  if (canRenew || !given.some(({ types }) => types.includes(RENEW))) return undefined;
+  return new KafkaError(
+    "INVALID_REQUEST",
+    "A renewal must be marked as one, and share.renew.acknowledge.enable be true.",
+  );
+}
+
+function* verdictsIn(given: Batches): Generator<[number, Verdict]> {
+  for (const { firstOffset, lastOffset, types } of given) {
+    if (types.length === 1 && types[0] === 0) continue;
+    for (let index = 0; index <= lastOffset - firstOffset; index++) {
+      const verdict = VERDICTS[types[index] ?? types[0] ?? 0];
+      if (verdict) yield [firstOffset + index, verdict];
+    }
+  }
+}
