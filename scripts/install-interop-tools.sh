@@ -24,6 +24,11 @@ install_kcat_and_python() {
   "$tools/kafka-python/bin/ruff" check --quiet --no-cache test/interop/python
 }
 
+install_platformatic() {
+  [ -d "$tools/platformatic/node_modules/@platformatic/kafka" ] ||
+    npm install --silent --prefix "$tools/platformatic" --no-package-lock --ignore-scripts @platformatic/kafka@1.35
+}
+
 install_go() {
   cd test/interop/go
   [ -z "$(gofmt -l .)" ] || { echo "Run gofmt in test/interop/go." >&2 && exit 1; }
@@ -46,4 +51,5 @@ compiling=$!
 trap wait EXIT
 install_java
 install_kcat_and_python
+install_platformatic
 wait "$compiling"

@@ -88,7 +88,10 @@ export class KafkaError extends Error {
   }
 }
 
-export type Translations = Partial<Record<ErrorCode | ProducerRefusalReason, ErrorName>>;
+export type Translations = Partial<Record<ErrorCode | ProducerRefusalReason | "bad_topic_name", ErrorName>>;
+
+/** For the APIs in which Kafka checks a topic's name. In the rest, one that no topic can have is merely unknown. */
+export const CHECKING_NAMES: Translations = { bad_topic_name: "INVALID_TOPIC_EXCEPTION" };
 
 const BY_REFUSAL: Record<ProducerRefusalReason, ErrorName> = {
   fenced: "INVALID_PRODUCER_EPOCH",
@@ -153,13 +156,19 @@ export function failureOf(error: unknown, { bucketlog }: Call, translations: Tra
     observer.warn(`Unexpected error: ${withoutMessage(error)}`);
     return as("UNKNOWN_SERVER_ERROR", "Bucketlog has met a bug. The server's log has the details.");
   }
-  const { code, fields, message } = error;
+  const { code, message } = error;
   if (["storage_unavailable", "outcome_unknown", "data_damaged", "format_too_new"].includes(code))
     observer.warn(message);
-  return as(nameByFields(code, fields) ?? translations[code] ?? BY_CODE[code] ?? "UNKNOWN_SERVER_ERROR", message);
+  return as(
+    nameByFields(error, translations) ?? translations[code] ?? BY_CODE[code] ?? "UNKNOWN_SERVER_ERROR",
+    message,
+  );
 }
 
-function nameByFields(code: ErrorCode, { resource, field }: Record<string, unknown>): ErrorName | undefined {
+function nameByFields(
+  { code, fields: { resource, field } }: BucketlogError,
+  translations: Translations,
+): ErrorName | undefined {
   if (code === "forbidden") {
     if (resource === "topic") return "TOPIC_AUTHORIZATION_FAILED";
     if (resource === "transaction") return "TRANSACTIONAL_ID_AUTHORIZATION_FAILED";
@@ -169,7 +178,7 @@ function nameByFields(code: ErrorCode, { resource, field }: Record<string, unkno
   if (field.startsWith("config")) return "INVALID_CONFIG";
   if (field.startsWith("records")) return field.endsWith("timestamp") ? "INVALID_TIMESTAMP" : "INVALID_RECORD";
   const byField: Record<string, ErrorName> = {
-    name: "INVALID_TOPIC_EXCEPTION",
+    name: translations.bad_topic_name ?? "UNKNOWN_TOPIC_OR_PARTITION",
     group: "INVALID_GROUP_ID",
     partitions: "INVALID_PARTITIONS",
     producer: "UNKNOWN_PRODUCER_ID",

@@ -1,4 +1,5 @@
 // What the heartbeats and descriptions of KIP-848 groups and of share groups have in common.
+import { orIf } from "../base/errors.ts";
 import { quote } from "../base/text.ts";
 import { operationsOn } from "./acls/operations.ts";
 import { array, bool, int16, int32, list, maybeString, maybeStruct, string, struct, uuid } from "./codec/types.ts";
@@ -40,7 +41,8 @@ export function describeEach<Description extends { epoch: number }>(
   describe: (name: string) => Promise<Description | undefined>,
 ) {
   const work = async (name: string) => {
-    const found = await describe(name);
+    const found = await describe(name).catch(orIf("group_not_found", null));
+    if (found === null) throw new KafkaError("GROUP_ID_NOT_FOUND", `Group ${quote(name)} is not found.`);
     if (!found) throw new KafkaError("GROUP_ID_NOT_FOUND", `Group ${quote(name)} is not a ${type} group.`);
     const operations = includeOperations ? operationsOn(call.grants, "group", name) : undefined;
     return { ...found, assignmentEpoch: found.epoch, operations };

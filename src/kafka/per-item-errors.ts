@@ -1,5 +1,4 @@
 import { mapLimited } from "../base/async.ts";
-import { hasCode } from "../base/errors.ts";
 import { int16, int32, list, string } from "./codec/types.ts";
 import type { Call } from "./define-api.ts";
 import { attempt, type Failure, KafkaError, type Translations } from "./errors.ts";
@@ -45,9 +44,8 @@ export async function eachPartition<Item extends { partition: number }, Result e
   }));
 }
 
-/** Kafka reports an invalid topic name here as an unknown topic. */
-export function badNameAsUnknown(error: unknown): never {
-  throw hasCode(error, "invalid_request") && error.fields.field === "name"
-    ? new KafkaError("UNKNOWN_TOPIC_OR_PARTITION")
-    : error;
+/** Given what a request says of one thing. Kafka refuses a change that names the thing twice. */
+export function onlyOne<Item>([only, again]: readonly Item[]): Item {
+  if (only !== undefined && again === undefined) return only;
+  throw new KafkaError("INVALID_REQUEST", "The request names this more than once.");
 }

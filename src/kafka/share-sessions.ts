@@ -76,10 +76,10 @@ export class ShareSessions {
   }
 
   /** It never fails: messages that cannot be given back now come back when their locks end. */
-  async close(open: OpenSession, isOrderly: boolean): Promise<void> {
+  async close(open: OpenSession): Promise<void> {
     if (this.byKey.get(open.key) !== open) return;
     this.remove(open);
-    await open.session.close(isOrderly).catch((error: unknown) => {
+    await open.session.close().catch((error: unknown) => {
       const { observer } = this.services.groupServices.context;
       observer.warn(
         `Giving back the messages of a member of share group ${quote(open.group)} failed: ${messageOf(error)}`,
@@ -88,7 +88,7 @@ export class ShareSessions {
   }
 
   async closeAllOf(connection: object): Promise<void> {
-    for (const open of [...(this.byConnection.get(connection) ?? [])]) await this.close(open, false);
+    for (const open of [...(this.byConnection.get(connection) ?? [])]) await this.close(open);
   }
 
   private remove(open: OpenSession): void {

@@ -143,17 +143,14 @@ export class ShareSession {
     return refused;
   }
 
-  /**
-   * Gives back what the member has not settled. If it has said that it is done, it never began on them, and the attempt
-   * does not count. Otherwise one of them may be why it is gone.
-   */
-  async close(isOrderly: boolean): Promise<void> {
+  /** Releases what the member has not settled, with no backoff. As in Kafka, those deliveries count. */
+  async close(): Promise<void> {
     const holdings = [...this.holdings.values()];
     this.holdings.clear();
     for (const holding of holdings) {
       forgetSettled(holding);
       const serials = [...holding.serials.values()].flatMap((own) => [...own.values()]);
-      await settle(holding.queue, isOrderly ? { action: "return" } : { action: "release", delayMs: 0 }, serials);
+      await settle(holding.queue, { action: "release", delayMs: 0 }, serials);
     }
   }
 

@@ -17,6 +17,10 @@ const go = (name) => (args) => [tool("go/clients"), name, ...args];
 
 /** It only consumes. */
 export const kafkaGo = go("kafka-go");
+/** It has no codecs or transactions here. */
+export const platformatic = (args) => [process.execPath, join(import.meta.dirname, "platformatic.js"), ...args];
+/** The clients that can use KIP-848, which `group.protocol=consumer` turns on. */
+export const KIP_848_CLIENTS = ["java", "confluent-kafka", "franz-go"];
 /** As the group, it makes Java and confluent-kafka assign themselves partition 0 and commit nothing. */
 export const NO_GROUP = "-";
 

@@ -8,7 +8,7 @@ import { openWire } from "../support/kafka.js";
 import { byLength } from "../support/length.js";
 import { run } from "../support/program.js";
 import { until } from "../support/wait.js";
-import { CLIENTS, linesOf, linesOverHttp } from "./clients.js";
+import { CLIENTS, linesOf, linesOverHttp, platformatic } from "./clients.js";
 import { attempt, java, start, succeed } from "./processes.js";
 import { cleanUp, newFolder, startBucketlog } from "./servers.js";
 
@@ -139,11 +139,12 @@ test("each library commits and aborts transactions, and each reads only what was
   }
 });
 
-test("Java with group.protocol=consumer fails, and says why", async () => {
-  await http.post("/v1/topics", { name: "later" });
-  const command = consumer("java", "later", "later", 1, ["group.protocol=consumer"]);
-  const { code, stderr } = await attempt(command, "", { timeoutMs: 40_000 });
-  expect([code, stderr]).toEqual([1, expect.stringMatching(/does not support the new CONSUMER group protocol/)]);
+test("@platformatic/kafka produces and consumes", async () => {
+  await http.post("/v1/topics", { name: "recent", partitions: 3 });
+  await succeed(platformatic(["produce", server.broker, "recent"]), `${saidBy("platformatic").join("\n")}\n`);
+  const consumed = await succeed(platformatic(["consume", server.broker, "recent", "recent", "40"]));
+  expect(linesOf(consumed).sort()).toEqual(signed("platformatic").sort());
+  expect((await http.get("/v1/groups/recent")).body.lag).toBe(0);
 });
 
 test("TLS and SASL work with the same keys as HTTP", async () => {

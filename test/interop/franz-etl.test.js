@@ -5,9 +5,19 @@ import { cleanUp, startBucketlog } from "./servers.js";
 
 afterAll(cleanUp);
 
-test.each(["TestGroupETL", "TestTxnEtl"])("franz-go's own %s passes with its classic balancers", async (name) => {
+const BALANCERS = ["cooperative-sticky", "cooperative-sticky/static", "range"];
+
+test.each([
+  ["TestGroupETL", BALANCERS],
+  ["TestTxnEtl", BALANCERS],
+  ["TestShareGroup", []],
+  ["TestShareGroupETL", []],
+  ["TestShareGroupAckOnClose", []],
+  ["TestShareGroupOffsetsAdmin", []],
+  ["Test848RegexBrokerResolves", []],
+])("franz-go's own %s passes", async (name, cases) => {
   const server = await startBucketlog();
-  const command = [tool("go/kgo.test"), "-test.v", "-test.run", `^${name}$`, "-test.skip", `${name}/.*/848`];
+  const command = [tool("go/kgo.test"), "-test.v", "-test.run", `^${name}$`];
   const env = {
     KGO_SEEDS: server.broker,
     KGO_TEST_RF: "1",
@@ -15,10 +25,7 @@ test.each(["TestGroupETL", "TestTxnEtl"])("franz-go's own %s passes with its cla
     KGO_TEST_RECORDS: "500000",
   };
   const { code, stdout, stderr } = await attempt(command, "", { env, timeoutMs: 280_000 });
-  const passed = Array.from(stdout.matchAll(/--- PASS: \w+\/(\S+)/g), ([, balancer]) => balancer).sort();
-  expect([code, passed], stdout + stderr.slice(-5000)).toEqual([
-    0,
-    ["cooperative-sticky", "cooperative-sticky/static", "range"],
-  ]);
+  const passed = Array.from(stdout.matchAll(/--- PASS: (\S+)/g), ([, one]) => one).sort();
+  expect([code, passed], stdout + stderr.slice(-5000)).toEqual([0, [name, ...cases.map((one) => `${name}/${one}`)]]);
   expect((await server.stop()).stderr).toBe("");
 });

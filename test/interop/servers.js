@@ -31,9 +31,12 @@ export async function cleanUp() {
   for (const folder of folders.splice(0)) rmSync(folder, { recursive: true, force: true });
 }
 
+/** Like the Apache Kafka of `startKafka`, it does not delay a group's first rebalance. */
 export async function startBucketlog(flags = [], folder = newFolder()) {
   const server = await startServer(["--data-dir", folder, ...flags]);
-  return { ...server, folder, http: apiAt(server.url) };
+  const http = apiAt(server.url);
+  await http.call("PATCH", "/v1/cluster", { config: { "group.initial.rebalance.delay.ms": "0" } });
+  return { ...server, folder, http };
 }
 
 /** A formatted Apache Kafka node on loopback, ready to be started. It has its defaults, but for being alone. */
@@ -49,6 +52,8 @@ export async function prepareKafka(settings) {
     "offsets.topic.replication.factor": 1,
     "transaction.state.log.replication.factor": 1,
     "transaction.state.log.min.isr": 1,
+    "share.coordinator.state.topic.replication.factor": 1,
+    "share.coordinator.state.topic.min.isr": 1,
     ...settings,
   });
   await succeed([...java("kafka.tools.StorageTool"), "format", "-t", "b3JkaW5hcnktY2x1c3Rlcg", "-c", file]);
@@ -63,6 +68,7 @@ export async function startKafka(settings, jvmFlags) {
   const quick = {
     "group.initial.rebalance.delay.ms": 0,
     "offsets.topic.num.partitions": 1,
+    "share.coordinator.state.topic.num.partitions": 1,
     "transaction.state.log.num.partitions": 1,
   };
   const kafka = await prepareKafka({ ...quick, ...settings });

@@ -1,9 +1,12 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
+import { formatPermission } from "../../src/auth/permissions.ts";
 import { upTo } from "../../src/base/collections.ts";
+import { allow } from "../suites/access.js";
+import { apiAt } from "../support/api.js";
 import { until } from "../support/wait.js";
 import { CLIENTS, linesOf } from "./clients.js";
 import { java, start, startTools, succeed } from "./processes.js";
-import { cleanUp, newFolder, startBucketlog } from "./servers.js";
+import { cleanUp, newFolder, propertiesFile, startBucketlog } from "./servers.js";
 
 const TOOLS = "org.apache.kafka.tools";
 let server, http, jvm;
@@ -114,12 +117,137 @@ test("kafka-transactions lists, describes and ends an open transaction", async (
   expect([(await producer.ended).code, await http.readAll("open")]).toEqual([1, []]);
 });
 
-test("a share consumer fails, and says why", async () => {
-  const consumer = start([...java(`${TOOLS}.consumer.ConsoleShareConsumer`), ...argsOf("--topic perf")]);
-  await expect
-    .poll(() => consumer.output.stderr, { timeout: 60_000 })
-    .toMatch(/ERROR .*does not support the share group protocol[^]*transitioned to fatal state/);
-  await consumer.stop();
+test("kafka-log-dirs, and what consoles ask about replicas and brokers", async () => {
+  await topics("--create --topic sized --partitions 2 --replication-factor 3 --config min.insync.replicas=2");
+  await topics("--create --topic single --config min.insync.replicas=2");
+  await http.produce("sized", [{ partition: 1, value: "v".repeat(1000) }]);
+  const { brokers } = JSON.parse(
+    linesOf(await inJvm(`${TOOLS}.LogDirsCommand`, "--describe --topic-list sized")).at(-1),
+  );
+  const sizes = brokers[0].logDirs[0].partitions.map(({ partition, size }) => [partition, size]).sort();
+  const { partitions } = (await http.get("/v1/topics/sized?sizes=true")).body;
+  expect([sizes, sizes[1][1] > 1000]).toEqual([
+    partitions.map((one) => [`sized-${one.partition}`, one.sizeBytes]),
+    true,
+  ]);
+  for (const fault of ["under-min-isr", "under-replicated", "unavailable"])
+    expect(await topics(`--describe --${fault}-partitions`)).toBe("");
+  expect(await topics("--describe --topic sized --at-min-isr-partitions")).toBe("");
+  const settings = await configs("--describe --entity-type brokers --all");
+  for (const setting of [
+    "default.replication.factor=1",
+    "min.insync.replicas=1",
+    "delete.topic.enable=true",
+    "auto.create.topics.enable=true",
+  ])
+    expect(settings).toContain(setting);
+  for (const type of ["users", "clients", "client-metrics"])
+    expect(await configs(`--describe --entity-type ${type}`)).toBe("");
+});
+
+test("kafka-console-share-consumer, kafka-share-groups, kafka-groups, and kafka-configs for a group", async () => {
+  const shareGroups = (...args) => inJvm(`${TOOLS}.consumer.group.ShareGroupCommand`, ...args);
+  await http.post("/v1/topics", { name: "tasks" });
+  await http.produce(
+    "tasks",
+    ["one", "two", "three"].map((value) => ({ value })),
+  );
+  await configs("--alter --group s --add-config share.auto.offset.reset=earliest,share.record.lock.duration.ms=20000");
+  expect(await configs("--describe --entity-type groups")).toMatch(/group s are:[^]*share.auto.offset.reset=earliest/);
+  const command = (line) => [
+    ...java(`${TOOLS}.consumer.ConsoleShareConsumer`),
+    ...argsOf(`--topic tasks --group s${line}`),
+  ];
+  const consumer = start(command(""));
+  const newer = start([
+    ...java(`${TOOLS}.consumer.ConsoleConsumer`),
+    ...argsOf("--topic tasks --group c --from-beginning --command-property group.protocol=consumer"),
+  ]);
+  await until(
+    "the lines",
+    () => [consumer, newer].every(({ output }) => output.stdout.endsWith("one\ntwo\nthree\n")),
+    60_000,
+  );
+
+  expect(await inJvm(`${TOOLS}.GroupsCommand`, "--list")).toMatch(/^c Consumer consumer[^]*^s Share share/m);
+  expect(await groups("--describe --group c --state")).toMatch(/uniform Stable 1/);
+  expect(await groups("--describe --group c --members --verbose")).toMatch(
+    /console-consumer 1 \d+ tasks:0 \d+ tasks:0/,
+  );
+  expect(await shareGroups("--list")).toBe("s");
+  expect(await shareGroups("--describe --group s --members")).toMatch(/console-share-consumer 1 tasks:0/);
+  expect(await shareGroups("--describe --group s --state")).toMatch(/Stable 1/);
+  await configs("--alter --group s --add-config share.delivery.count.limit=3");
+  expect((await http.get("/v1/queues/s")).body).toMatchObject({
+    topic: "tasks",
+    visibilityTimeoutMs: 20_000,
+    maxAttempts: 3,
+  });
+  await Promise.all([consumer.stop("SIGTERM"), newer.stop("SIGTERM")]);
+
+  expect(await shareGroups("--describe --group s")).toMatch(/s tasks 0 3 0/);
+  await shareGroups("--reset-offsets --group s --topic tasks --to-earliest --execute");
+  expect(await shareGroups("--describe --group s")).toMatch(/s tasks 0 0 3/);
+  expect(await succeed(command(" --max-messages 3 --reject"))).toMatch(/one\ntwo\nthree\n$/);
+  expect((await http.readAll("s-dead")).map(({ value }) => value)).toEqual(["one", "two", "three"]);
+  expect(await shareGroups("--delete-offsets --group s --topic tasks")).toMatch(/tasks Successful/);
+  expect((await http.get("/v1/queues/s")).status).toBe(404);
+  expect(await shareGroups("--delete --group s")).toContain("was successful");
+  expect(await groups("--delete --group c")).toContain("was successful");
+});
+
+test("kafka-acls shows and changes what a key may do, and names what a key cannot express", async () => {
+  const secure = await startBucketlog();
+  const newKey = async (api, permission) =>
+    (await api.post("/v1/keys", { name: "k", permissions: [allow(permission)] })).body;
+  const root = await newKey(secure.http, "admin:cluster");
+  const admin = apiAt(secure.url, root.key);
+  const { id } = await newKey(admin, "read:queue:q");
+  const settings = propertiesFile({
+    "security.protocol": "SASL_PLAINTEXT",
+    "sasl.mechanism": "SCRAM-SHA-256",
+    "sasl.jaas.config": `org.apache.kafka.common.security.scram.ScramLoginModule required username="${root.id}" password="${root.key}";`,
+  });
+  const acls = (line) =>
+    jvm.run(`${TOOLS}.AclCommand`, [
+      "--bootstrap-server",
+      secure.broker,
+      "--command-config",
+      settings,
+      ...line.split(" "),
+    ]);
+  const permissions = async () =>
+    (await admin.get("/v1/keys")).body.keys
+      .find((key) => key.id === id)
+      .permissions.map(formatPermission)
+      .sort();
+
+  for (const line of [
+    "--producer --idempotent --topic out --transactional-id t",
+    "--consumer --topic in --group g --resource-pattern-type prefixed",
+  ])
+    expect(await acls(`--add --allow-principal User:${id} ${line}`)).toMatchObject({ code: 0 });
+  expect(await permissions()).toEqual([
+    "create:topic:out",
+    "read:group:g*",
+    "read:queue:q",
+    "read:topic:in*",
+    "read:transaction:t",
+    "write:topic:out",
+    "write:transaction:t",
+  ]);
+  expect((await acls("--list --topic input --resource-pattern-type match")).printed).toMatch(
+    new RegExp(`name=in, patternType=PREFIXED[^]*User:${id}, host=\\*, operation=READ`),
+  );
+  for (const [line, cause] of [
+    [`--deny-principal User:${id} --operation Read`, "deny rule"],
+    [`--allow-principal User:${id} --allow-host 10.0.0.1 --operation Read`, "limited to a host"],
+    [`--allow-principal User:${id} --operation Delete`, "Delete on a topic"],
+    ["--allow-principal User:nobody --operation Read", "is no key"],
+  ])
+    expect(await acls(`--add --topic x ${line}`)).toEqual({ code: 1, printed: expect.stringContaining(cause) });
+  await acls(`--remove --force --allow-principal User:${id} --producer --topic out --transactional-id t`);
+  expect(await permissions()).toEqual(["read:group:g*", "read:queue:q", "read:topic:in*"]);
 });
 
 test("a Kafka Streams word count is right, also once it has rebuilt its store from the changelog", async () => {

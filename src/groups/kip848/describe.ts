@@ -27,10 +27,9 @@ export interface Kip848Description {
 
 export function kip848StateOf(state: GroupState): string {
   if (state.members.size === 0) return "Empty";
-  const isAway = (id = ""): boolean => state.members.get(id)?.kafka?.isAway ?? false;
   const moving = placesWhere(
     state,
-    (slot) => slot.owner !== slot.target || (slot.owner !== undefined && !isAssigned(slot) && !isAway(slot.owner)),
+    (slot) => slot.owner !== slot.target || (slot.owner !== undefined && !isAssigned(slot)),
   );
   return moving.length > 0 ? "Reconciling" : "Stable";
 }
@@ -49,7 +48,7 @@ export function describeKip848(state: GroupState, isVisible: (topic: string) => 
       instanceId,
       epoch: isAway ? AWAY_EPOCH : epoch,
       isClassic: profile.protocols !== undefined,
-      assignment: byTopic(byOwner.get(id)?.filter(({ slot }) => isAway ?? isAssigned(slot))),
+      assignment: byTopic(byOwner.get(id)?.filter(({ slot }) => isAway ?? slot.givenAt !== undefined)),
       target: byTopic(byTarget.get(id)),
     })),
   };

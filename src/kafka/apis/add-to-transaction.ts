@@ -3,7 +3,7 @@ import { array, between, bool, int16, int32, list, type Read, since, string } fr
 import { type Call, defineApi } from "../define-api.ts";
 import { groupNameOf } from "../empty-group-id.ts";
 import { attempt, ERROR } from "../errors.ts";
-import { badNameAsUnknown, eachPartition, partitionErrors } from "../per-item-errors.ts";
+import { eachPartition, partitionErrors } from "../per-item-errors.ts";
 import { forTransactions, transactorFields, transactorOf, withProducers } from "../transactions.ts";
 
 const topicPartitions = list({ name: string, partitions: array(int32) });
@@ -54,12 +54,12 @@ async function addPartitions(request: Addition, call: Call) {
       call.grants.require(...NEEDS.useTransactionalId, transactionalId);
       call.grants.require(...NEEDS.writeTopic, name);
       const { topics } = call.bucketlog;
-      const topic = await topics.using(name, partition, (found) => Promise.resolve(found)).catch(badNameAsUnknown);
+      const topic = await topics.using(name, partition, (found) => Promise.resolve(found));
       if (verifyOnly)
         await withProducers(call, transactionalId, (producers) => producers.verifyAdded(by, topic, partition, call));
       return { topic };
     },
-    { ...forTransactions(call, 2), invalid_state: call.version >= 5 ? "TRANSACTION_ABORTABLE" : "INVALID_TXN_STATE" },
+    { ...forTransactions(call, 2), invalid_state: "TRANSACTION_ABORTABLE" },
   );
   if (verifyOnly) return checked;
   const all = checked.flatMap(({ partitions }) => partitions);

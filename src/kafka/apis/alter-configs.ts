@@ -1,10 +1,11 @@
+import { groupBy } from "../../base/collections.ts";
 import { invalid } from "../../base/errors.ts";
 import { quote } from "../../base/text.ts";
 import { type Call, defineApi } from "../define-api.ts";
 import { bool, int8, int16, int32, list, maybeString, string } from "../codec/types.ts";
 import { type ConfigTarget, configTarget } from "../configs.ts";
-import { FOR_ADMIN, KafkaError } from "../errors.ts";
-import { eachItem } from "../per-item-errors.ts";
+import { CHECKING_NAMES, FOR_ADMIN, KafkaError } from "../errors.ts";
+import { eachItem, onlyOne } from "../per-item-errors.ts";
 
 const OPERATION = { set: 0, delete: 1, append: 2, subtract: 3 };
 
@@ -15,16 +16,22 @@ const response = {
   resources: list({ errorCode: int16, errorMessage: maybeString, type: int8, name: string }),
 };
 
-async function alter<Resource extends { type: number; name: string }>(
+async function alter<Resource extends { type: number; name: string; configs: { name: string }[] }>(
   { resources, validateOnly }: { resources: Resource[]; validateOnly: boolean },
   call: Call,
   changesOf: (resource: Resource, target: ConfigTarget) => Change[],
 ) {
-  const apply = async (resource: Resource): Promise<undefined> => {
+  const byResource = groupBy(resources, ({ type, name }) => `${type} ${name}`);
+  const apply = async (own: Resource[]): Promise<undefined> => {
+    const resource = onlyOne(own);
     const target = await configTarget(call, resource.type, resource.name, "admin");
+    for (const settings of groupBy(resource.configs, ({ name }) => name).values()) onlyOne(settings);
     await target.change(Object.fromEntries(changesOf(resource, target)), validateOnly);
   };
-  return { resources: await eachItem(call, resources, ({ type, name }) => ({ type, name }), apply, FOR_ADMIN) };
+  const echo = ([first]: Resource[]) => ({ type: first?.type, name: first?.name });
+  return {
+    resources: await eachItem(call, [...byResource.values()], echo, apply, { ...FOR_ADMIN, ...CHECKING_NAMES }),
+  };
 }
 
 /** Unlike IncrementalAlterConfigs, this resets every setting that the request leaves out. */

@@ -21,9 +21,9 @@ import {
   uuid,
 } from "../codec/types.ts";
 import { topicConfigs } from "../configs.ts";
-import { FOR_ADMIN, KafkaError } from "../errors.ts";
+import { CHECKING_NAMES, FOR_ADMIN, KafkaError } from "../errors.ts";
 import { MAX_RESOURCES } from "../limits.ts";
-import { eachItem } from "../per-item-errors.ts";
+import { eachItem, onlyOne } from "../per-item-errors.ts";
 
 const DEFAULT = -1;
 
@@ -70,11 +70,10 @@ export const createTopics = defineApi(
       call,
       [...groupBy(asked, ({ name }) => name)],
       ([name]) => ({ name }),
-      async ([name, [only, again]]) => {
+      async ([name, own]) => {
         const { topics } = call.bucketlog;
         call.grants.require(...NEEDS.createTopic, name);
-        if (!only || again) throw new KafkaError("INVALID_REQUEST", "The request names this topic more than once.");
-        const { partitionCount, replicationFactor, assignments, configs } = only;
+        const { partitionCount, replicationFactor, assignments, configs } = onlyOne(own);
         const unset = configs.find(({ value }) => value === null);
         if (unset) throw invalid("config", `${quote(unset.name)} needs a value.`);
         const partitions = assignments.length || (partitionCount === DEFAULT ? undefined : partitionCount);
@@ -92,7 +91,7 @@ export const createTopics = defineApi(
           configs: topicConfigs(topic),
         };
       },
-      FOR_ADMIN,
+      { ...FOR_ADMIN, ...CHECKING_NAMES },
     ),
   }),
 );
@@ -113,11 +112,12 @@ export const createPartitions = defineApi(
   async ({ topics: asked, validateOnly }, call) => ({
     topics: await eachItem(
       call,
-      asked,
-      ({ name }) => ({ name }),
-      async ({ name, count }): Promise<undefined> => {
+      [...groupBy(asked, ({ name }) => name)],
+      ([name]) => ({ name }),
+      async ([name, own]): Promise<undefined> => {
         const { topics } = call.bucketlog;
         call.grants.require("admin", "topic", name);
+        const { count } = onlyOne(own);
         const { partitionCount } = await topics.require(name);
         if (count <= partitionCount)
           throw invalid("partitions", `the topic has ${partitionCount} already. Ask for more.`);

@@ -14,7 +14,7 @@ import {
   uuid,
 } from "../codec/types.ts";
 import { FOR_ADMIN, KafkaError } from "../errors.ts";
-import { badNameAsUnknown, eachItem, eachPartition } from "../per-item-errors.ts";
+import { eachItem, eachPartition } from "../per-item-errors.ts";
 import { topicOfId } from "../topic-ids.ts";
 
 const LATEST = -1;
@@ -45,10 +45,7 @@ export const deleteTopics = defineApi(
           throw new KafkaError("INVALID_REQUEST", "Give either a topic's name or its id.");
         const { name, id } = given === null ? await topicOfId(call, givenId) : { name: given, id: undefined };
         call.grants.require("admin", "topic", name);
-        const found = await call.bucketlog.topics
-          .lookUp(name)
-          .catch(orIf("data_damaged", undefined))
-          .catch(badNameAsUnknown);
+        const found = await call.bucketlog.topics.lookUp(name).catch(orIf("data_damaged", undefined));
         await call.bucketlog.topics.delete(name, call, id);
         return { name, id: found?.id };
       },

@@ -3,16 +3,20 @@ import { distinctBy } from "../../base/collections.ts";
 import { type Call, defineApi } from "../define-api.ts";
 import { array, atMost, bool, int8, int16, int32, list, maybeString, nullable, since, string } from "../codec/types.ts";
 import { type ConfigEntry, configTarget, RESOURCE } from "../configs.ts";
-import { attempt, FOR_ADMIN, KafkaError } from "../errors.ts";
+import { attempt, CHECKING_NAMES, FOR_ADMIN, KafkaError } from "../errors.ts";
 import { MAX_RESOURCES } from "../limits.ts";
 import { eachItem } from "../per-item-errors.ts";
 
-const TYPE = { boolean: 1, string: 2, long: 5, double: 6, list: 7 };
+const TYPE = { boolean: 1, string: 2, int: 3, long: 5, double: 6, list: 7 };
+/** The whole numbers that Kafka keeps in 32 bits. */
+const INT_SETTINGS =
+  /^(?:group|consumer|share|num|node|broker|offsets?|transaction)\.|(?:replicas|factor|hours|minutes|(?:message|segment|interval|max)\.bytes)$/;
 
 function typeOf({ name, value }: ConfigEntry): number {
   if (name.endsWith("cleanup.policy")) return TYPE.list;
   if (name.endsWith("ratio")) return TYPE.double;
-  return /^-?\d+$/.test(value) ? TYPE.long : /^(?:true|false)$/.test(value) ? TYPE.boolean : TYPE.string;
+  if (/^-?\d+$/.test(value)) return INT_SETTINGS.test(name) ? TYPE.int : TYPE.long;
+  return /^(?:true|false)$/.test(value) ? TYPE.boolean : TYPE.string;
 }
 
 export const describeConfigs = defineApi(
@@ -58,7 +62,7 @@ export const describeConfigs = defineApi(
           configs: wanted.map((entry) => ({ ...entry, type: typeOf(entry), synonyms: includeSynonyms ? [entry] : [] })),
         };
       },
-      FOR_ADMIN,
+      { ...FOR_ADMIN, ...CHECKING_NAMES },
     ),
   }),
 );

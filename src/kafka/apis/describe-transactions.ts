@@ -17,7 +17,7 @@ import {
   string,
 } from "../codec/types.ts";
 import { defineApi } from "../define-api.ts";
-import { attempt, FOR_ADMIN, FOR_GROUPS, KafkaError } from "../errors.ts";
+import { attempt, CHECKING_NAMES, FOR_ADMIN, FOR_GROUPS, KafkaError } from "../errors.ts";
 import { eachItem, eachPartition } from "../per-item-errors.ts";
 
 const MAX_IDS_LISTED = 100_000;
@@ -76,7 +76,7 @@ export const describeProducers = defineApi(
           return { producers: producersOf(lane.state, partition) };
         });
       },
-      FOR_ADMIN,
+      { ...FOR_ADMIN, ...CHECKING_NAMES },
     ),
   }),
 );

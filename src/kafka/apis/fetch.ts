@@ -76,7 +76,7 @@ export const fetch = defineApi(
     },
   },
   async ({ topics: wanted, sessionEpoch, isolationLevel, waitMs, minBytes, maxBytes, rack }, call) => {
-    if (sessionEpoch > 0) return { errorCode: ERROR.FETCH_SESSION_ID_NOT_FOUND };
+    if (sessionEpoch > 0 || sessionEpoch < -1) return { errorCode: ERROR.FETCH_SESSION_ID_NOT_FOUND };
     const usesIds = call.version >= 13;
     const { topics, withIds } = await resolveTopics(call, wanted, { usesIds, mayBeDeleted: true });
     const redirect = rack && (await redirectToRack(call, rack, topics));

@@ -8,7 +8,10 @@ import { groupIdOf, groupNameOf } from "../empty-group-id.ts";
 import { attempt, ERROR, FOR_GROUPS } from "../errors.ts";
 import { eachItem } from "../per-item-errors.ts";
 
-/** HTTP and KIP-848 members are shown as classic consumers would be, so that older tools can report on their groups too. */
+/**
+ * HTTP members are shown as classic consumers would be, so that Kafka's tools can report on their groups. So are KIP-848
+ * members before version 6, for tools that know no other way to ask.
+ */
 export const describeGroups = defineApi(
   {
     key: 15,
@@ -46,9 +49,9 @@ export const describeGroups = defineApi(
         const name = groupNameOf(id);
         const found = await call.bucketlog.coordinator.describe(name, call).catch(orIf("group_not_found", undefined));
         const operations = includeOperations ? operationsOn(call.grants, "group", name) : undefined;
-        if (found && found.type !== "share") return { ...found, operations };
+        if (found && (!found.type || (found.type === "consumer" && call.version < 6))) return { ...found, operations };
         if (call.version < 6) return { state: "Dead", operations };
-        const errorMessage = found ? `Group ${quote(id)} is a share group.` : `Group ${quote(id)} is not found.`;
+        const errorMessage = found ? `Group ${quote(id)} is not a classic group.` : `Group ${quote(id)} is not found.`;
         return { state: "Dead", errorCode: ERROR.GROUP_ID_NOT_FOUND, errorMessage };
       },
       FOR_GROUPS,

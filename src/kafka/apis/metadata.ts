@@ -22,7 +22,7 @@ import {
   uuid,
 } from "../codec/types.ts";
 import { type Call, defineApi } from "../define-api.ts";
-import { whenUnavailable } from "../errors.ts";
+import { CHECKING_NAMES, whenUnavailable } from "../errors.ts";
 import { epochOf, usesTopicEpochs } from "../leader-epochs.ts";
 import { eachItem } from "../per-item-errors.ts";
 import { topicOfId } from "../topic-ids.ts";
@@ -100,7 +100,7 @@ export const metadata = defineApi(
         return { operations, ...(await describe(call, topic, await replicasOf(topic))) };
       },
       // With any other error for one of its topics, a librdkafka consumer never joins its group, and so reads none of them.
-      { ...whenUnavailable("LEADER_NOT_AVAILABLE"), data_damaged: "UNKNOWN_TOPIC_OR_PARTITION" },
+      { ...CHECKING_NAMES, ...whenUnavailable("LEADER_NOT_AVAILABLE"), data_damaged: "UNKNOWN_TOPIC_OR_PARTITION" },
     );
     const clusterOperations = includeClusterOperations ? operationsOn(call.grants, "cluster") : undefined;
     return { brokers: brokers.all, clusterId, controllerId: brokers.self.nodeId, topics, clusterOperations };

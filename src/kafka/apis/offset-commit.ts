@@ -5,7 +5,7 @@ import { type Call, defineApi } from "../define-api.ts";
 import { groupNameOf } from "../empty-group-id.ts";
 import { attempt, ERROR, FOR_GROUPS, KafkaError } from "../errors.ts";
 import { type GroupTranslations, onGroup } from "../group-errors.ts";
-import { badNameAsUnknown, eachPartition, partitionErrors } from "../per-item-errors.ts";
+import { eachPartition, partitionErrors } from "../per-item-errors.ts";
 import { nameOrId, resolveTopics } from "../topic-ids.ts";
 import { transactorOf, withProducers } from "../transactions.ts";
 
@@ -129,7 +129,7 @@ async function commitEach(
         offset: Math.min(offset, Number.MAX_SAFE_INTEGER),
         ...(metadata && { metadata }),
       };
-      return call.bucketlog.topics.using(topic, partition, () => Promise.resolve({ valid })).catch(badNameAsUnknown);
+      return call.bucketlog.topics.using(topic, partition, () => Promise.resolve({ valid }));
     },
     FOR_GROUPS,
   );
@@ -168,7 +168,7 @@ export const offsetDelete = defineApi(
         const answered = await eachPartition(
           call,
           topics,
-          (topic, { partition }) => groups.deleteOffset(group, { topic, partition }, call).catch(badNameAsUnknown),
+          (topic, { partition }) => groups.deleteOffset(group, { topic, partition }, call),
           { ...FOR_GROUPS, group_active: "GROUP_SUBSCRIBED_TO_TOPIC" },
         );
         // Clients retry only for an error of the whole request.

@@ -109,7 +109,7 @@ export const shareFetch = defineApi(
             answers.add(id, [partition], { acknowledgeErrorCode: errorCode, acknowledgeErrorMessage: errorMessage });
       }
       const lockDurationMs = await lockDurationOf(call, open);
-      if (epoch === SESSION_EPOCH.close) await shareSessions.close(open, true);
+      if (epoch === SESSION_EPOCH.close) await shareSessions.close(open);
       return { lockDurationMs, topics: answers.toList() };
     }),
 );
@@ -140,7 +140,7 @@ export const shareAcknowledge = defineApi(
       const open = call.groups.shareSessions.resume(group, memberId, request.epoch);
       const failures = await acknowledgeAll(call, open, request.topics, request.isRenewal);
       const lockDurationMs = await lockDurationOf(call, open);
-      if (request.epoch === SESSION_EPOCH.close) await call.groups.shareSessions.close(open, true);
+      if (request.epoch === SESSION_EPOCH.close) await call.groups.shareSessions.close(open);
       const topics = request.topics.map(({ id, partitions }) => ({
         id,
         partitions: partitions.map(({ partition }) => ({ partition, ...failures.get(id)?.get(partition) })),

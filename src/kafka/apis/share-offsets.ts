@@ -20,7 +20,7 @@ import { type Call, defineApi } from "../define-api.ts";
 import { attempt, ERROR, FOR_GROUPS, KafkaError } from "../errors.ts";
 import { onGroup } from "../group-errors.ts";
 import { epochOf } from "../leader-epochs.ts";
-import { badNameAsUnknown, eachItem } from "../per-item-errors.ts";
+import { eachItem } from "../per-item-errors.ts";
 
 const NOT_FOUND = { group_not_found: "GROUP_ID_NOT_FOUND" } as const;
 
@@ -126,7 +126,7 @@ export const alterShareGroupOffsets = defineApi(
           let exists = (partition: number): boolean => partition >= 0;
           const { id, ...failure } = await onGroup(call, group, async () => {
             call.grants.require(...NEEDS.readTopic, name);
-            const topic = await call.bucketlog.topics.require(name).catch(badNameAsUnknown);
+            const topic = await call.bucketlog.topics.require(name);
             exists = (partition) => partition >= 0 && partition < topic.partitionCount;
             const valid = partitions.filter(({ partition }) => exists(partition));
             const offsets = new Map(valid.map(({ partition, startOffset }) => [partition, startOffset]));
@@ -168,7 +168,7 @@ export const deleteShareGroupOffsets = defineApi(
         await shareAdmin.checkIdle(group, false);
         const remove = async (name: string) => {
           call.grants.require(...NEEDS.readTopic, name);
-          const topic = await call.bucketlog.topics.find(name).catch(badNameAsUnknown);
+          const topic = await call.bucketlog.topics.find(name);
           if (await shareAdmin.deleteOffsets(group, name, call)) return { id: topic?.id };
           throw new KafkaError("UNKNOWN_TOPIC_OR_PARTITION", "The group has no offsets in this topic.");
         };

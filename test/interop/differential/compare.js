@@ -1,7 +1,7 @@
 import { splitBatches } from "../../../src/records/batch.ts";
 
 /** Words for people, and what is not on the wire. */
-const IGNORED = /^(?:ErrorMessage|ErrorRecords|Version|UnknownTags|Documentation)$/;
+const IGNORED = /^(?:ErrorMessage|AcknowledgeErrorMessage|Version|UnknownTags|Documentation)$/;
 /** Each server makes up its own. Only whether there is one is compared, and which of them are the same. */
 const MADE_UP = {
   broker: /^(?:NodeID|ControllerID|Leader|Replicas|ISR)$/,
@@ -9,8 +9,19 @@ const MADE_UP = {
   id: /^(?:ClusterID|TopicID|ProducerID)$/,
   member: /^(?:MemberID|LeaderID)$/,
 };
+/** Each server counts these in its own way, so only their sign is compared. */
+const EPOCHS = /^(?:MemberEpoch|GroupEpoch|Epoch|AssignmentEpoch)$/;
 const NONE = /^(?:-1|null|""|"stranger"|\[0(?:,0){15}\])$/;
-const SORTED_BY = { Configs: "Name", Partitions: "Partition", Groups: "Group", Members: "MemberAssignment" };
+const SORTED_BY = {
+  Configs: ({ Name }) => Name,
+  Partitions: (one) => one.Partition ?? one,
+  Groups: ({ Group, GroupID }) => Group ?? GroupID,
+  Members: ({ MemberAssignment, MemberID }) => MemberAssignment ?? MemberID,
+  Resources: ({ ResourceType, ResourceName, ResourcePatternType }) =>
+    `${ResourceType} ${ResourceName} ${ResourcePatternType}`,
+  ACLs: ({ Operation }) => Operation,
+  MatchingACLs: ({ ResourceName, Operation }) => `${ResourceName} ${Operation}`,
+};
 
 /** An answer as a map from paths to values. */
 function flatten(body, label, suffix) {
@@ -23,14 +34,18 @@ function flatten(body, label, suffix) {
     if (kind && !NONE.test(text) && (kind === "id" || !Array.isArray(value))) {
       if (!aliases.has(text)) aliases.set(text, aliases.size);
       flat[path] = field === "MemberID" && path !== field ? kind : `${kind} ${aliases.get(text)}`;
+    } else if (EPOCHS.test(field)) {
+      flat[path] = Math.min(value, 1);
     } else if (field === "RecordBatches" && value) {
       const batches = wholeBatches(Buffer.from(value, "base64"));
       flat[path] = batches.map((batch) => `${batch.baseOffset} ${batch.bytes.subarray(16).toString("hex")}`).join();
     } else if (Array.isArray(value) && kind !== "id") {
-      const wanted = label.startsWith("ListGroups") ? value.filter(({ Group }) => Group === `group-${suffix}`) : value;
+      const wanted = label.startsWith("ListGroups")
+        ? value.filter(({ Group }) => Group === `${/\((\S+)\)/.exec(label)?.[1] ?? "group"}-${suffix}`)
+        : value;
       const by = SORTED_BY[field];
       const sorted = by
-        ? wanted.toSorted((left, right) => (left[by] === right[by] ? 0 : left[by] < right[by] ? -1 : 1))
+        ? wanted.toSorted((left, right) => (by(left) === by(right) ? 0 : by(left) < by(right) ? -1 : 1))
         : wanted;
       flat[`${path}.length`] = sorted.length;
       sorted.forEach((element, index) =>

@@ -1,6 +1,7 @@
 import { Batch } from "../../../src/records/batch.ts";
 import { CODEC_NAMES } from "../../../src/records/codec.ts";
 import { loadCodec } from "../../../src/records/compression.ts";
+import { encodeBatch } from "../../../src/records/encode-batch.ts";
 import { batchOf } from "../../support/frames.js";
 import { base64 } from "./session.js";
 
@@ -75,6 +76,9 @@ export async function dataScript(session) {
   const key = Buffer.from("k");
   await produce("too large", at(0, ["x".repeat(200)], {}, { key }), { name: strict });
   await produce("no key in a compacted topic", at(0, ["v"]), { name: strict });
+  const keyed = (keys) =>
+    encodeBatch(keys.map((one, offset) => ({ offset, timestamp: TIME, key: one, value: key, headers: [] })));
+  await produce("some records without a key", keyed([key, null, key, null]).bytes, { name: strict });
   await produce("from the future", at(10 * 3_600_000, ["v"], {}, { key }), { name: strict });
 
   const { ProducerID: id } = await session.ask("a new producer", "InitProducerId", { TransactionTimeoutMillis: 1000 });
@@ -121,6 +125,10 @@ export async function dataScript(session) {
     latest: -1,
     earliest: -2,
     newest: -3,
+    "earliest local": -4,
+    "latest tiered": -5,
+    "earliest to be tiered": -6,
+    "an unknown kind": -7,
     "time 0": 0,
     between: TIME + 50,
     exact: TIME + 200,
@@ -131,6 +139,15 @@ export async function dataScript(session) {
   await list("no such topic", -1, missing);
   await session.ask("epoch 0", "OffsetForLeaderEpoch", { Topics: inPartition({ LeaderEpoch: 0 }) });
   await session.ask("no such topic", "OffsetForLeaderEpoch", { Topics: inPartition({ LeaderEpoch: 0 }, missing) });
+
+  const { Dirs } = await session.ask("two partitions", "DescribeLogDirs", {
+    Topics: [
+      { Topic, Partitions: [0, 2, 9] },
+      { Topic: missing, Partitions: [0] },
+    ],
+  });
+  for (const one of Dirs)
+    Object.assign(one, { TotalBytes: Math.sign(one.TotalBytes), UsableBytes: Math.sign(one.UsableBytes) });
 
   const cut = (label, Offset, name) =>
     session.ask(label, "DeleteRecords", { Topics: inPartition({ Offset }, name), TimeoutMillis: 10_000 });

@@ -22,13 +22,30 @@ export const DELIBERATE = {
   "Leader epochs": [
     /^Fetch: an unknown leader epoch \| \S+ErrorCode \| 75 \| 0$/,
     /^OffsetFetch: .*LeaderEpoch \| 0 \| -1$/,
-    /^(?:Metadata|ListOffsets): .*LeaderEpoch \| 0 \| \d{9}$/,
+    /^(?:Metadata|ListOffsets|DescribeShareGroupOffsets): .*LeaderEpoch \| 0 \| \d{9}$/,
   ],
   DeleteRecords: [/^DeleteRecords: a compacted topic \| \S+ErrorCode \| 44 \| 0$/],
   "Joining a group": [
     /^JoinGroup: without an id \| ErrorCode \| 79 \| 0$/,
     /^JoinGroup: a session of two seconds \| ErrorCode \| 26 \| 0$/,
+    /^JoinGroup: rolling, another type \| MemberID \| "" \| "member 0"$/,
   ],
+  "Heartbeats of the newer groups": [
+    /^ConsumerGroupHeartbeat: (?:it has given one up|the epoch before, after a lost answer) \| Assignment/,
+    /^ConsumerGroupHeartbeat: .* \| HeartbeatIntervalMillis \| 5000 \| 500$/,
+    /^(?:Consumer|Share)GroupHeartbeat: (?:leaving )?no such group \| ErrorCode \| 69 \| 25$/,
+  ],
+  "Describing a KIP-848 group": [/^DescribeGroups: KIP-848 \| Groups\.0\.(?:Members|Protocol|State)/],
+  "Groups' settings": [
+    /^IncrementalAlterConfigs: a group, a short session \| \S+ErrorCode \| 40 \| 0$/,
+    /^IncrementalAlterConfigs: a group, uncommitted reads \| \S+ErrorCode \| 0 \| 40$/,
+  ],
+  Acknowledgements: [/^ShareAcknowledge: one that (?:does not exist|is settled) \| \S+ErrorCode \| (?:42|0) \| 121$/],
+  ACLs: [/^CreateAcls: (?:a deny rule|a host|an operation that no permission is) \| \S+ErrorCode \| 0 \| 42$/],
+  "Log directories": [
+    /^DescribeLogDirs: two partitions \| Dirs\.0\.(?:Dir \| \S+ \| "\/bucketlog"|(?:Total|Usable)Bytes \| 1 \| -1)$/,
+  ],
+  "Odd requests": [/^ShareFetch: no such topic \| ErrorCode \| -1 \| 0$/],
 };
 
 /**
@@ -37,3 +54,16 @@ export const DELIBERATE = {
  */
 export const AFTER_MAINTENANCE =
   /^Fetch: at the start \| \S+RecordBatches \| "0 \w+(,.*)" \| "0 \w+000000010e00000401026300\1"$/;
+
+/** The same for odd requests. A line is: API and what was changed | Apache Kafka's errors | Bucketlog's. */
+export const DELIBERATE_FOR_ODD = {
+  Replication: [/^CreateTopics: \S+ReplicationFactor=100 \| 38 \| none$/],
+  "Heartbeats of the newer groups": [/^(?:Consumer|Share)GroupHeartbeat: MemberEpoch=\S+ \| 69 \| 25$/],
+  ACLs: [/^DescribeAcls: (?:Operation|\w+Type)=\S+ \| (?:none|closed) \| 42$/],
+  "Odd requests": [
+    /^(?:DescribeShareGroupOffsets|Fetch|ListOffsets|IncrementalAlterConfigs): \S+ \| -1 \| (?:none|24|40)$/,
+    /^ListOffsets: \S+="twice" \| 42 \| none$/,
+    /^IncrementalAlterConfigs: \S+ResourceName="" \| 42 \| 17$/,
+    /^ShareAcknowledge: GroupID="" \| 122 \| 42$/,
+  ],
+};

@@ -6,12 +6,7 @@ const MEMBER_ID_REQUIRED = 79;
 
 export async function groupScript(session) {
   const [Topic, Group, missing] = ["read", "group", "missing"].map((stem) => session.name(stem));
-  await session.send(
-    "CreateTopics",
-    { Topics: [{ Topic, NumPartitions: 2, ReplicationFactor: 1 }], TimeoutMillis: 10_000 },
-    5,
-  );
-  await session.settle();
+  await session.createTopic(Topic, 2);
   await session.ask("a group", "FindCoordinator", { CoordinatorKey: Group, CoordinatorKeys: [Group] });
 
   const offering = (...names) => names.map((Name) => ({ Name, Metadata: base64(encodeSubscription([Topic])) }));
@@ -71,6 +66,7 @@ export async function groupScript(session) {
   await join("a session of two seconds", { Group: session.name("brief"), SessionTimeoutMillis: 2000 });
 
   let first = await join("the first member");
+  session.answers.set("JoinGroup: the id's beginning", { body: { Beginning: first.MemberID.slice(0, 6) } });
   await describe("before the assignment");
   await commit("before the assignment", first);
   await beat("before the assignment", first);
@@ -79,6 +75,7 @@ export async function groupScript(session) {
   await sync("a wrong generation", first, { Generation: 9 });
   await sync("a wrong protocol", first, { Protocol: "other" });
   await describe("stable");
+  await session.ask("with operations", "DescribeGroups", { Groups: [Group], IncludeAuthorizedOperations: true });
   await beat("stable", first);
   await beat("a wrong generation", first, { Generation: 9 });
   await beat("a stranger", stranger);

@@ -9,6 +9,18 @@ import { start, tool } from "../processes.js";
 /** Apache Kafka gives these while a change is on its way from the controller, and clients try again. */
 const PASSING_ERRORS = /"ErrorCode":(?:5|6|14|15|16|51)\b/;
 
+/** The first version in which each API names topics by id. */
+const IDS_FROM = {
+  Produce: 13,
+  Fetch: 13,
+  OffsetCommit: 10,
+  OffsetFetch: 10,
+  ConsumerGroupHeartbeat: 0,
+  ShareFetch: 1,
+  ShareAcknowledge: 1,
+};
+export const UNKNOWN_ID = Array(16).fill(7);
+
 /** franz-go's kmsg, in a process of its own. */
 export function startCodec() {
   const { child } = start([tool("go/clients"), "codec"], { timeoutMs: 900_000 });
@@ -22,13 +34,44 @@ export function startCodec() {
   };
 }
 
-/** Sends requests through the codec, each on a connection of its own unless `keep` is set, and notes the answers. */
+/**
+ * Sends requests through the codec, each on a connection of its own, and notes the answers. A request names its topics,
+ * and they are sent as ids in the versions that want those.
+ */
 export class Session {
   /** By label: the API, its version and the answer. */
   answers = new Map();
 
-  constructor(codec, broker, versionOf, suffix) {
-    Object.assign(this, { codec, broker, versionOf, suffix });
+  ids = new Map();
+
+  /** With a key, each connection logs in first. */
+  constructor(codec, broker, versionOf, suffix, key) {
+    Object.assign(this, { codec, broker, versionOf, suffix, key });
+  }
+
+  async idOf(Topic) {
+    if (!this.ids.has(Topic)) {
+      const [found] = (await this.send("Metadata", { Topics: [{ Topic }] }, 12)).Topics;
+      this.ids.set(Topic, found.ErrorCode === 0 ? found.TopicID : UNKNOWN_ID);
+    }
+    return this.ids.get(Topic);
+  }
+
+  async withIds(value) {
+    if (typeof value !== "object" || value === null) return value;
+    const entries = [];
+    for (const [name, inner] of Object.entries(value))
+      entries.push(name === "Topic" ? ["TopicID", await this.idOf(inner)] : [name, await this.withIds(inner)]);
+    return Array.isArray(value) ? entries.map(([, inner]) => inner) : Object.fromEntries(entries);
+  }
+
+  async createTopic(Topic, NumPartitions) {
+    await this.send(
+      "CreateTopics",
+      { Topics: [{ Topic, NumPartitions, ReplicationFactor: 1 }], TimeoutMillis: 10_000 },
+      5,
+    );
+    await this.settle();
   }
 
   name(stem) {
@@ -49,12 +92,28 @@ export class Session {
     return body;
   }
 
-  async send(api, Request, Version = this.versionOf(api)) {
+  async send(api, named, Version = this.versionOf(api)) {
+    if (/^(?:Create|Delete)Topics$/.test(api)) this.ids.clear();
+    const current = api === "OffsetFetch" && Version >= 8 ? { ...named, Topics: null } : named;
+    const Request = Version >= IDS_FROM[api] ? await this.withIds(current) : current;
+    return this.exchange(this.socket ?? (await this.connect()), api, Request, Version);
+  }
+
+  async connect() {
+    const socket = connect(Number(this.broker.split(":")[1]), "127.0.0.1").setNoDelay(true);
+    await once(socket, "connect");
+    if (this.key) {
+      await this.exchange(socket, "SaslHandshake", { Mechanism: "PLAIN" }, 1, true);
+      await this.exchange(socket, "SaslAuthenticate", { SASLAuthBytes: base64(`\0user\0${this.key}`) }, 1, true);
+    }
+    return socket;
+  }
+
+  async exchange(socket, api, Request, Version, keepsOpen = socket === this.socket) {
     const Key = APIS.find(({ name }) => name === api).key;
-    const socket = this.socket ?? connect(Number(this.broker.split(":")[1]), "127.0.0.1");
     socket.write(Buffer.from(await this.codec({ Key, Version, CorrelationID: 1, Request }), "base64"));
     let frame = Buffer.alloc(0);
-    for await (const chunk of socket.iterator({ destroyOnReturn: socket !== this.socket })) {
+    for await (const chunk of socket.iterator({ destroyOnReturn: !keepsOpen })) {
       frame = Buffer.concat([frame, chunk]);
       if (frame.length < 4 || frame.length < 4 + frame.readInt32BE(0)) continue;
       const { body, isExact } = await this.codec({ Key, Version, Response: frame.subarray(4).toString("base64") });
@@ -65,8 +124,7 @@ export class Session {
 
   /** The requests of `work` share a connection. */
   async onOneConnection(work) {
-    this.socket = connect(Number(this.broker.split(":")[1]), "127.0.0.1");
-    await once(this.socket, "connect");
+    this.socket = await this.connect();
     await work().finally(() => this.socket.destroy());
     this.socket = undefined;
   }

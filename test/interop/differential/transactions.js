@@ -5,12 +5,7 @@ import { base64 } from "./session.js";
 
 export async function transactionScript(session) {
   const [Topic, Group, TransactionalID] = ["atomic", "atomic-group", "atomic-id"].map((stem) => session.name(stem));
-  await session.send(
-    "CreateTopics",
-    { Topics: [{ Topic, NumPartitions: 1, ReplicationFactor: 1 }], TimeoutMillis: 10_000 },
-    5,
-  );
-  await session.settle();
+  await session.createTopic(Topic, 1);
   const inPartition = (fields) => [{ Topic, Partitions: [{ Partition: 0, ...fields }] }];
   for (const [CoordinatorKey, CoordinatorType] of [
     [TransactionalID, 1],
@@ -34,8 +29,10 @@ export async function transactionScript(session) {
   let sequence = 0;
   const by = (fields) => ({ TransactionalID, ProducerID, ProducerEpoch, ...fields });
 
-  const add = (label, fields, Partitions = [0]) =>
-    session.ask(label, "AddPartitionsToTxn", by({ Topics: [{ Topic, Partitions }], ...fields }));
+  function add(label, fields, Partitions = [0], VerifyOnly = false) {
+    const request = by({ Topics: [{ Topic, Partitions }], ...fields });
+    return session.ask(label, "AddPartitionsToTxn", { ...request, Transactions: [{ ...request, VerifyOnly }] });
+  }
   async function write(label, offset) {
     if (session.versionOf("Produce") < 12) await add(label);
     const producer = { id: ProducerID, epoch: ProducerEpoch, sequence: (sequence += 2) - 2 };
@@ -100,6 +97,11 @@ export async function transactionScript(session) {
       DurationFilterMillis: -1,
     };
     await session.ask(label, "ListTransactions", listing);
+    for (const TransactionalIDPattern of ["atomic-.*", "atomic", "(a"])
+      await session.ask(`${label}, like ${TransactionalIDPattern}`, "ListTransactions", {
+        ...listing,
+        TransactionalIDPattern,
+      });
     const described = await session.ask(label, "DescribeProducers", { Topics });
     for (const producer of described.Topics[0].Partitions[0].ActiveProducers)
       producer.LastTimestamp = producer.LastTimestamp > 0;
@@ -108,7 +110,9 @@ export async function transactionScript(session) {
   await add("no such partition", {}, [0, 1]);
   await add("another producer id", { ProducerID: ProducerID + 1_000_000 });
   await session.ask("with nothing begun", "EndTxn", by({ Commit: true }));
+  if (session.versionOf("AddPartitionsToTxn") >= 4) await add("verified before it is added", {}, [0], true);
   await write("the first", 1);
+  if (session.versionOf("AddPartitionsToTxn") >= 4) await add("verified", {}, [0], true);
   await look("while it is open");
   await end("an abort", false);
   await write("the second", 2);

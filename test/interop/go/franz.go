@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 )
@@ -26,7 +27,11 @@ func franzProduce(work job) {
 }
 
 func franzConsume(work job) {
-	options := []kgo.Opt{kgo.SeedBrokers(work.broker), kgo.ConsumerGroup(work.group), kgo.ConsumeTopics(work.topic)}
+	seeds := kgo.SeedBrokers(strings.Split(work.broker, ",")...)
+	options := []kgo.Opt{seeds, kgo.ConsumerGroup(work.group), kgo.ConsumeTopics(work.topic)}
+	if work.settings["group.protocol"] == "consumer" {
+		options = append(options, kgo.ServerSideBalancer())
+	}
 	if work.settings["isolation.level"] == "read_committed" {
 		options = append(options, kgo.FetchIsolationLevel(kgo.ReadCommitted()))
 	}

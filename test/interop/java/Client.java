@@ -9,6 +9,7 @@ import java.util.Map;
 import java.util.Properties;
 import org.apache.kafka.clients.consumer.KafkaConsumer;
 import org.apache.kafka.clients.consumer.OffsetAndMetadata;
+import org.apache.kafka.clients.consumer.SubscriptionPattern;
 import org.apache.kafka.clients.producer.KafkaProducer;
 import org.apache.kafka.clients.producer.ProducerRecord;
 import org.apache.kafka.common.TopicPartition;
@@ -80,6 +81,7 @@ public class Client {
     var output = new PrintStream(System.out, true, UTF_8);
     try (var consumer = new KafkaConsumer<>(settings, new StringDeserializer(), new StringDeserializer())) {
       if (group.equals("-")) consumer.assign(List.of(new TopicPartition(topic, 0)));
+      else if (topic.startsWith("^")) consumer.subscribe(new SubscriptionPattern(topic));
       else consumer.subscribe(List.of(topic));
       for (int left = count; left > 0; ) {
         for (var record : consumer.poll(Duration.ofSeconds(1))) {

@@ -12,6 +12,7 @@ def lines():
 
 def show(key, value, headers):
     sys.stdout.buffer.write(b"\t".join([key, value, b"from=" + dict(headers)["from"]]) + b"\n")
+    sys.stdout.buffer.flush()
 
 
 def confluent():
