@@ -22,6 +22,10 @@ export const SCENARIOS = {
     from: ["machine/transactions.js", "transactionsBesideKafka"],
     targets: [[/one ratio to the other/, atLeast(0.9)]],
   },
+  "share-beside-kafka": {
+    from: ["machine/share-groups.js", "shareGroupsBesideKafka"],
+    targets: [[/ratio/, atLeast(0.5)]],
+  },
   minio: { from: ["machine/on-minio.js", "onMinio"], targets: [[/ratio/, atLeast(0.5)]] },
   growth: {
     from: ["machine/growth.js", "growth"],

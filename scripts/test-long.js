@@ -15,6 +15,10 @@ const PARTS = {
     about: "10,000 seeds of the simulator's transactions",
     command: "npm run simulate -- --of transactions --seeds 10000",
   },
+  "kafka-groups": {
+    about: "10,000 seeds of the simulator's KIP-848 groups and share groups",
+    command: "npm run simulate -- --of kafka-groups --seeds 10000",
+  },
   breakages: {
     about: "every breakage, with the seeds that catch them noted",
     command: "npm run test:breakages -- --remember",

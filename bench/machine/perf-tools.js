@@ -5,7 +5,7 @@ import { startTools } from "../../test/interop/processes.js";
 export function startPerfTools() {
   const jvm = startTools([]);
   async function run(name, broker, line) {
-    const { code, printed } = await jvm.run(`org.apache.kafka.tools.${name}`, [
+    const { code, printed } = await jvm.run(name.includes(".") ? name : `org.apache.kafka.tools.${name}`, [
       "--bootstrap-server",
       broker,
       ...line.split(" "),
@@ -23,6 +23,18 @@ export function startPerfTools() {
       const [, sent, perSecond] = /^(\d+) records sent, ([\d.]+) records\/sec.*99\.9th/m.exec(printed);
       assert.equal(Number(sent), count, printed.slice(-3000));
       return (perSecond * sizeBytes) / 1e6;
+    },
+    /** One share consumer with its defaults, in a new group. From its first record, and in records a second. */
+    async shareConsume(broker, topic, count) {
+      const group = crypto.randomUUID();
+      await run(
+        "kafka.admin.ConfigCommand",
+        broker,
+        `--alter --group ${group} --add-config share.auto.offset.reset=earliest`,
+      );
+      const { code, printed } = await jvm.run("ShareRate", [broker, topic, group, `${count}`]);
+      assert.equal(code, 0, printed);
+      return Number(/^rate (\d+)/m.exec(printed)[1]);
     },
     /** From when the group has been joined. It must get every record and every byte. */
     async consume(broker, topic, count, sizeBytes, fetchBytes = 1 << 20) {

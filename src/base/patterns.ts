@@ -1,3 +1,4 @@
+import { lazily } from "./async.ts";
 import { invalid, messageOf } from "./errors.ts";
 import { Pacer } from "./pacer.ts";
 import type { Runtime } from "./runtime.ts";
@@ -8,6 +9,8 @@ const MAX_PATTERN_LENGTH = 4096;
 const MAX_INSTRUCTIONS = 10_000;
 const STEP_NS = 10;
 
+const loadLibrary = lazily(() => import("re2js"));
+
 /** Returns the names that match as a whole. It lets other requests run meanwhile. */
 export type NameFilter = (names: Iterable<string>) => Promise<string[]>;
 
@@ -15,7 +18,7 @@ export type NameFilter = (names: Iterable<string>) => Promise<string[]>;
 export async function compilePattern(runtime: Runtime, pattern: string): Promise<NameFilter> {
   if (pattern.length > MAX_PATTERN_LENGTH)
     throw invalid("pattern", `it must have at most ${MAX_PATTERN_LENGTH} characters.`);
-  const { RE2JS } = await import("re2js");
+  const { RE2JS } = await loadLibrary();
   let compiled: InstanceType<typeof RE2JS>;
   try {
     compiled = RE2JS.compile(pattern);

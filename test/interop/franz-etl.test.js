@@ -5,8 +5,16 @@ import { cleanUp, startBucketlog } from "./servers.js";
 
 afterAll(cleanUp);
 
-const BALANCERS = ["cooperative-sticky", "cooperative-sticky/static", "range"];
+const BALANCERS = [
+  "cooperative-sticky",
+  "cooperative-sticky/static",
+  "range",
+  "range/848",
+  "sticky/848",
+  "sticky/848/static",
+];
 
+// Test848RegexBrokerResolves is left out, because it reads the topic __consumer_offsets.
 test.each([
   ["TestGroupETL", BALANCERS],
   ["TestTxnEtl", BALANCERS],
@@ -14,7 +22,6 @@ test.each([
   ["TestShareGroupETL", []],
   ["TestShareGroupAckOnClose", []],
   ["TestShareGroupOffsetsAdmin", []],
-  ["Test848RegexBrokerResolves", []],
 ])("franz-go's own %s passes", async (name, cases) => {
   const server = await startBucketlog();
   const command = [tool("go/kgo.test"), "-test.v", "-test.run", `^${name}$`];

@@ -1,3 +1,4 @@
+import { KAFKA_GROUP_BREAKAGES } from "./kafka-groups/breakages.js";
 import { TRANSACTION_BREAKAGES } from "./transactions/breakages.js";
 
 /**
@@ -235,7 +236,7 @@ export const BREAKAGES = [
   {
     name: "taking a commit from an earlier generation",
     file: "src/groups/classic/apply.ts",
-    find: "claim.generation === classic.generation ? undefined",
+    find: "claim.generation === generation ? undefined",
     put: "true ? undefined",
     caughtAs: ["commit not fenced", "two owners"],
     needs: ({ hasKafkaGroups }) => hasKafkaGroups,
@@ -456,6 +457,7 @@ export const BREAKAGES = [
     caughtAs: ["duplicate"],
   },
   ...TRANSACTION_BREAKAGES,
+  ...KAFKA_GROUP_BREAKAGES,
 ];
 
 function adopts({ options, upgradeAtMs, fastIntake }) {

@@ -8,16 +8,17 @@ import { ClassicRefusal } from "../../src/groups/classic/refusal.ts";
 const MAX_WAIT_MS = 3000;
 
 /**
- * Makes an operation of one of the coordinator's methods. `heldMs` says how long ago the request was sent, so it is
+ * Makes an operation of a Kafka client's request. `heldMs` says how long ago the request was sent, so it is
  * dated from before any freeze, as a server dates it. `stallMs` holds it up further before anything is read.
  */
-function viaCoordinator(send) {
-  return async ({ coordinator, context: { runtime } }, group, { heldMs, stallMs, connectionId, ...request }) => {
+export function asKafkaRequest(send) {
+  return async (bucketlog, group, { heldMs, stallMs, connectionId, ...request }) => {
+    const { runtime } = bucketlog.context;
     const requester = { grants: EVERYTHING, arrivalMs: runtime.nowMs() - heldMs(), connectionId };
     if (stallMs > 0) await sleep(runtime, stallMs);
     const open = new TimeLimit(runtime, MAX_WAIT_MS);
     try {
-      return (await send(coordinator, group, request, requester, open.signal)) ?? {};
+      return (await send(bucketlog, group, request, requester, open.signal)) ?? {};
     } catch (error) {
       throw error instanceof ClassicRefusal ? new BucketlogError(error.reason, error.reason) : error;
     } finally {
@@ -25,6 +26,8 @@ function viaCoordinator(send) {
     }
   };
 }
+
+const viaCoordinator = (send) => asKafkaRequest(({ coordinator }, ...args) => send(coordinator, ...args));
 
 /** What a Kafka consumer can ask of a process. */
 export const CLASSIC_OPERATIONS = {

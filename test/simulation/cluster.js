@@ -44,7 +44,7 @@ export class Cluster {
 
   constructor(time, dice, plan, log) {
     Object.assign(this, { time, dice, plan, log });
-    setLevel(this.stores.metadata, plan.upgradeAtMs === undefined ? NEWEST_LEVEL : 1);
+    setLevel(this.stores.metadata, plan.upgradeAtMs === undefined ? NEWEST_LEVEL : 1, plan.clusterConfig);
   }
 
   nowMs() {

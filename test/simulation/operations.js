@@ -4,6 +4,7 @@ import { newProducerId } from "../../src/lane/producer-ids.ts";
 import { deadLetterHeaderOf } from "../../src/queues/dead-letter-format.ts";
 import { deliveryOf, withDelivery } from "../../src/records/delivery-headers.ts";
 import { CLASSIC_OPERATIONS } from "./classic-operations.js";
+import { KAFKA_GROUP_OPERATIONS } from "./kafka-groups/operations.js";
 import { TRANSACTION_OPERATIONS } from "./transactions/operations.js";
 
 import { LaneClosed } from "../../src/lane/lanes.ts";
@@ -23,6 +24,7 @@ const toRecord = ({ id, key, value, partition, timestamp }) => ({
 /** What a client can ask of a process, done on its services. A record's id travels in a header. */
 const OPERATIONS = {
   ...CLASSIC_OPERATIONS,
+  ...KAFKA_GROUP_OPERATIONS,
   ...TRANSACTION_OPERATIONS,
   produce: ({ producer }, { records, producer: id, epoch, sequence, partition, ...request }) =>
     producer.produce({

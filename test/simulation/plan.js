@@ -71,7 +71,7 @@ export function planRun(dice) {
     servers: pick([0, 1, 2, 3]),
     handlers: 1 + below(4),
     groupMembers: pick([0, 0, 2, 3]),
-    hasKafkaGroups: chance(0.3),
+    ...(chance(0.3) && { hasKafkaGroups: true, clusterConfig: { "group.initial.rebalance.delay.ms": "0" } }),
     sessionTimeoutMs: pick([1200, 3000]),
     queue: chance(0.25) && {
       workers: pick([1, 2, 3, 3, 5, 20]),

@@ -1,4 +1,6 @@
 import { RARE_DISPATCH_PATHS, RARE_PATHS, RARE_TRANSACTION_PATHS } from "../../src/base/observer.ts";
+import { GROUP_EVENTS, planKafkaGroups } from "./kafka-groups/plan.js";
+import { simulateKafkaGroups } from "./kafka-groups/simulate.js";
 import { FAULTS, planRun } from "./plan.js";
 import { simulate } from "./simulate.js";
 import { DISPATCH_FAULTS, planSubscriptions } from "./subscriptions/plan.js";
@@ -23,6 +25,7 @@ export const SIMULATIONS = {
     simulate: simulateTransactions,
     counted: [...RARE_TRANSACTION_PATHS, ...PATHS_WITH_MARKERS, ...TRANSACTION_FAULTS],
   },
+  "kafka-groups": { plan: planKafkaGroups, simulate: simulateKafkaGroups, counted: GROUP_EVENTS },
 };
 
 export function addCounts(totals, counts) {

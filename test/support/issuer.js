@@ -33,3 +33,8 @@ export async function newIssuer(defaults) {
   onTestFinished(() => server.close().closeAllConnections());
   return Object.assign(issuer, { url: `http://127.0.0.1:${server.address().port}` });
 }
+
+/** The options of a process that accepts the issuer's tokens. */
+export const trusting = ({ name, audience, url }) => ({
+  tokenIssuer: { issuer: name, audience, keySet: `${url}/keys` },
+});

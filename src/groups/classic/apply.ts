@@ -27,6 +27,8 @@ export function applyClassic(state: GroupState, command: ClassicCommand, timeMs:
     case "classic-join":
       if (state.share) return refused("share_group");
       if (state.members.size > 0) return refused("mixed");
+      // Generations go on from the members' epochs, so that no number is used twice.
+      if (state.wasKip848) classic.generation = state.epoch;
       delete state.wasKip848;
       return join(classic, command, timeMs);
     case "classic-assign": {

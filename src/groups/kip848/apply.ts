@@ -5,7 +5,15 @@ import { DONE, type GroupOutcome, MAX_MEMBERS, refused } from "../commands.ts";
 import { type GroupState, isKip848 } from "../state.ts";
 import type { Kip848Command, Subscribing } from "./commands.ts";
 import { canConvert, convertBackIfAllClassic, convertFromClassic } from "./convert.ts";
-import { type KafkaMember, kafkaMembersOf, mustRevoke, ownedBy, replacedBy } from "./members.ts";
+import {
+  isAssigned,
+  type KafkaMember,
+  kafkaMembersOf,
+  mayRelease,
+  mustRevoke,
+  ownedBy,
+  replacedBy,
+} from "./members.ts";
 
 type Command<Kind> = Extract<Kip848Command, { kind: Kind }>;
 
@@ -84,7 +92,7 @@ function update(state: GroupState, member: KafkaMember, command: Command<"kip848
   }
   const toRelease = released
     .flatMap(([name, partitions]) => partitions.flatMap((partition) => state.topics.get(name)?.slots[partition] ?? []))
-    .filter((slot) => slot.owner === member.id && mustRevoke(slot));
+    .filter((slot) => slot.owner === member.id && mayRelease(slot, acknowledgedEpoch));
   for (const slot of toRelease) slot.owner = undefined;
   grantUnowned(state);
   reconcile(state, member, timeMs, toRelease.length > 0);
@@ -93,14 +101,12 @@ function update(state: GroupState, member: KafkaMember, command: Command<"kip848
 /** Records what the member is about to be told. */
 function reconcile(state: GroupState, { id, kafka }: KafkaMember, timeMs: number, needsNewEpoch: boolean): void {
   const slots = ownedBy(state, id).map(({ slot }) => slot);
-  const isRevoking = slots.some(mustRevoke);
-  const gains = !isRevoking && slots.some((slot) => slot.givenAt === undefined || slot.isRevoking);
-  if (needsNewEpoch || gains) kafka.epoch = state.epoch;
-  kafka.revokingSinceMs = isRevoking ? (kafka.revokingSinceMs ?? timeMs) : undefined;
-  for (const slot of slots) {
-    slot.isRevoking = mustRevoke(slot) || undefined;
-    if (!isRevoking) slot.givenAt ??= kafka.epoch;
-  }
+  const toRevoke = slots.filter((slot) => mustRevoke(slot, kafka.acknowledgedEpoch));
+  const toGive = toRevoke.length > 0 ? [] : slots.filter((slot) => !isAssigned(slot));
+  if (needsNewEpoch || toGive.length > 0) kafka.epoch = state.epoch;
+  kafka.revokingSinceMs = toRevoke.length > 0 ? (kafka.revokingSinceMs ?? timeMs) : undefined;
+  for (const slot of toRevoke) slot.isRevoking = true;
+  for (const slot of toGive) Object.assign(slot, { givenAt: kafka.epoch, isRevoking: undefined });
 }
 
 function leaveForNow(state: GroupState, { id, kafka }: KafkaMember): void {

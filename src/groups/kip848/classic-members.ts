@@ -71,8 +71,8 @@ export async function heartbeatAsClassic(group: Group, claim: Claim, request: Ar
   await group.heartbeats.record(currentMemberIn(group, claim));
   const member = currentMemberIn(group, claim);
   const owned = ownedBy(group.state, member.id);
-  const isRevoking = owned.some(({ slot }) => mustRevoke(slot));
-  const mustJoin = isRevoking || hasStepToTake(owned) || claim.generation !== member.kafka.epoch;
+  const isRevoking = owned.some(({ slot }) => mustRevoke(slot, claim.generation));
+  const mustJoin = isRevoking || hasStepToTake(owned, claim.generation) || claim.generation !== member.kafka.epoch;
   // This starts the member's rebalance timeout.
   if (isRevoking) await takeStep(group, member, { acknowledgedEpoch: claim.generation }, request);
   if (mustJoin) refuse("rebalancing");

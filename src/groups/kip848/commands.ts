@@ -48,7 +48,7 @@ export type Partitions = [topic: string, partitions: number[]][];
 export type Kip848Command =
   /** Replaces a member that has the same client's id, or the same instance id. */
   | ({ kind: "kip848-join"; id: string; instanceId?: string; basis?: Basis } & Subscribing)
-  /** Takes the member's next step. It releases those of `released` whose target is another member. */
+  /** Takes the member's next step. It releases those of `released` that the member was to give up. */
   | {
       kind: "kip848-update";
       id: string;

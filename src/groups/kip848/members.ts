@@ -48,14 +48,25 @@ export function isAssigned({ givenAt, isRevoking }: GroupPartition): boolean {
   return givenAt !== undefined && !isRevoking;
 }
 
-export function mustRevoke({ owner, target }: GroupPartition): boolean {
-  return owner !== target;
+/**
+ * Whether a member at this epoch is to give the partition up. One that it got in a later epoch stays in its assignment
+ * until it has named that epoch: a heartbeat that lacks the partition may have been sent before it got it.
+ */
+export function mustRevoke({ owner, target, givenAt = 0 }: GroupPartition, epoch: number): boolean {
+  return owner !== target && givenAt <= epoch;
+}
+
+/** Whether a heartbeat at this epoch releases the partition, if it lacks it. */
+export function mayRelease(slot: GroupPartition, epoch: number): boolean {
+  return mustRevoke(slot, epoch) || slot.isRevoking === true;
 }
 
 /** Whether an update would change what the member is told. As in Kafka, it gets nothing new while it has some to give up. */
-export function hasStepToTake(owned: readonly Place[]): boolean {
-  if (owned.some(({ slot }) => mustRevoke(slot) !== (slot.isRevoking ?? false))) return true;
-  return owned.some(({ slot }) => slot.givenAt === undefined) && !owned.some(({ slot }) => mustRevoke(slot));
+export function hasStepToTake(owned: readonly Place[], epoch: number): boolean {
+  const toRevoke = owned.filter(({ slot }) => mustRevoke(slot, epoch));
+  return toRevoke.length > 0
+    ? toRevoke.some(({ slot }) => !slot.isRevoking)
+    : owned.some(({ slot }) => !isAssigned(slot));
 }
 
 /** Whether a client may still believe that this is its epoch. */

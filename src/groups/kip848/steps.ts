@@ -12,7 +12,7 @@ import {
   identify,
   type KafkaMember,
   kafkaMembersOf,
-  mustRevoke,
+  mayRelease,
   ownedBy,
   type Place,
 } from "./members.ts";
@@ -37,8 +37,10 @@ export async function takeStep(group: Group, member: KafkaMember, step: Step, re
   const changes = subscribing && !isSame(subscribing, stored) ? subscribing : undefined;
   const owned = ownedBy(group.state, id);
   // A change of subscription can move any partition, so then all that the member has let go of are named.
-  const gone = owned.filter((place) => (changes !== undefined || mustRevoke(place.slot)) && !stillHas(place));
-  if (!changes && gone.length === 0 && !hasStepToTake(owned)) return false;
+  const gone = owned.filter(
+    (place) => (changes !== undefined || mayRelease(place.slot, acknowledgedEpoch)) && !stillHas(place),
+  );
+  if (!changes && gone.length === 0 && !hasStepToTake(owned, acknowledgedEpoch)) return false;
   // A shorter timeout runs from now.
   if (changes) await group.heartbeats.record({ ...member, sessionTimeoutMs: changes.sessionTimeoutMs });
   const command = { kind: "kip848-update", id, acknowledgedEpoch, released: partitionsOf(gone), changes } as const;

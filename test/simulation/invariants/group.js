@@ -1,6 +1,7 @@
 import { ok } from "node:assert";
 import { sum } from "../../../src/base/sizes.ts";
 import { MAX_GROUP_METADATA_LENGTH, MAX_GROUP_PARTITIONS, MAX_MEMBERS } from "../../../src/groups/commands.ts";
+import { assignorOf } from "../../../src/groups/kip848/members.ts";
 
 const isCount = (value) => Number.isSafeInteger(value) && value >= 0;
 const areDistinct = (values) => new Set(values).size === values.length;
@@ -29,12 +30,32 @@ export function checkGroupState(state) {
     for (const slot of topic.slots) {
       checkSlot(state, slot, readers);
       ok(
-        !slot.target || shareOf.get(slot.target) < smallestShare + 2,
+        !slot.target || assignorOf(state) === "range" || shareOf.get(slot.target) < smallestShare + 2,
         "no partition could go to a member with two fewer",
       );
     }
   }
   checkClassic(classic);
+  checkKip848(state, slots);
+  const sharing = state.share?.members ?? [];
+  ok(!state.share || members.size + classic.members.length === 0, "a share group has no other kind of member");
+  ok(areDistinct(valuesOf(sharing, "memberId")), "no two members of a share group have the same client's id");
+}
+
+function checkKip848({ members, epoch }, slots) {
+  const all = [...members.values()].flatMap(({ kafka }) => kafka ?? []);
+  ok(all.length === 0 || all.length === members.size, "a group does not have both HTTP and KIP-848 members");
+  ok(all.length === 0 || all.some(({ profile }) => !profile.protocols), "a group of classic members is classic");
+  ok(areDistinct(all.map(({ profile }) => profile.memberId)), "no two KIP-848 members have the same client's id");
+  ok(
+    all.every((one) => one.acknowledgedEpoch <= one.epoch && one.epoch <= epoch),
+    "a member's epoch has come",
+  );
+  for (const { owner, target, givenAt, isRevoking } of slots) {
+    const kafka = members.get(owner)?.kafka;
+    ok(givenAt === undefined ? !isRevoking : givenAt <= kafka?.epoch, "a partition was given in an epoch of its owner");
+    ok(!kafka || givenAt !== undefined || owner === target, "a partition that has not been given follows its target");
+  }
 }
 
 function checkSlot({ members, epoch }, slot, readers) {
@@ -53,7 +74,7 @@ function checkSlot({ members, epoch }, slot, readers) {
   ok(rewoundAt <= serial && sequence <= serial, "the last rewind is no later than the last commit");
 }
 
-function checkClassic({ members, phase, generation, leaderId, protocol }) {
+function checkClassic({ members, phase, generation, leaderId, protocol, delayUntilMs }) {
   ok(areDistinct(valuesOf(members, "id")), "no two Kafka members have the same id");
   ok(areDistinct(valuesOf(members, "instanceId")), "no two Kafka members have the same instance id");
   if (members.length === 0) return ok(phase === "stable", "an empty group is stable");
@@ -66,7 +87,7 @@ function checkClassic({ members, phase, generation, leaderId, protocol }) {
   );
   if (phase === "joining")
     return ok(
-      members.some(({ isReady }) => !isReady),
+      delayUntilMs !== undefined || members.some(({ isReady }) => !isReady),
       "a rebalance is waiting for somebody",
     );
 

@@ -55,8 +55,11 @@ function checkBand({ hot, spills, isTimed }, sources) {
     const source = sources.find(({ number }) => number === span.source);
     ok(source && span.offset >= (source.starts[span.partition] ?? 0), "a span's records are not known to be removed");
   }
-  for (const { nextRow, rowCount, count, head, lastRank } of spills)
-    ok(nextRow < rowCount && count >= rowCount - nextRow && head.rank <= lastRank, "a spill has rows left to load");
+  for (const { nextRow, rowCount, count, head, lastRank, dropped } of spills)
+    ok(
+      nextRow < rowCount && count >= (dropped ? 1 : rowCount - nextRow) && head.rank <= lastRank,
+      "a spill has rows left to load",
+    );
 }
 
 function checkEachInOnePlace(spans, sources) {
