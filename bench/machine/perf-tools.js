@@ -24,7 +24,7 @@ export function startPerfTools() {
       assert.equal(Number(sent), count, printed.slice(-3000));
       return (perSecond * sizeBytes) / 1e6;
     },
-    /** One share consumer with its defaults, in a new group. From its first record, and in records a second. */
+    /** One share consumer with its defaults, in a new group. In records a second. */
     async shareConsume(broker, topic, count) {
       const group = crypto.randomUUID();
       await run(

@@ -8,6 +8,12 @@ import { startPerfTools } from "./perf-tools.js";
 const LOADS = { "1 KB": [300_000, 1000], "100 B": [600_000, 100] };
 /** Each backlog is read this many times by a new group, and the last is measured, so that both servers are warm. */
 const PASSES = 3;
+/** Otherwise Apache Kafka's time would include a wait of five seconds for the member's second heartbeat. */
+const QUICK_ASSIGNMENT = {
+  "group.share.min.heartbeat.interval.ms": 100,
+  "group.share.heartbeat.interval.ms": 100,
+  "group.share.assignment.interval.ms": 0,
+};
 
 export async function shareGroupsBesideKafka() {
   const tools = startPerfTools();
@@ -22,7 +28,10 @@ export async function shareGroupsBesideKafka() {
     }
     return { rates, ...(await server.stop()) };
   }
-  const [theirs, ours] = [await measure(await startKafka({}, KAFKA_JVM)), await measure(await startBucketlog())];
+  const [theirs, ours] = [
+    await measure(await startKafka(QUICK_ASSIGNMENT, KAFKA_JVM)),
+    await measure(await startBucketlog()),
+  ];
   await tools.stop();
   assert.equal(ours.stderr, "");
   return Object.fromEntries(

@@ -1,5 +1,6 @@
 // The acknowledgements that ShareFetch and ShareAcknowledge both carry.
-import type { ShareSession, Verdict } from "../share/share-session.ts";
+import type { Acknowledgement } from "../share/holding.ts";
+import type { ShareSession } from "../share/share-session.ts";
 import { array, int32, int64, int8, list, uuid } from "./codec/types.ts";
 import type { Call } from "./define-api.ts";
 import { ERROR, type Failure, failureOf, KafkaError, type Translations } from "./errors.ts";
@@ -8,6 +9,10 @@ import { topicOfId } from "./topic-ids.ts";
 /** By Kafka's numbers. The first marks an offset that has no record. */
 const VERDICTS = [undefined, "accept", "release", "reject", "renew"] as const;
 const RENEW = VERDICTS.indexOf("renew");
+const NOT_HELD = {
+  errorCode: ERROR.INVALID_RECORD_STATE,
+  errorMessage: "A record's lock has ended, or it was never this member's.",
+};
 
 /** Clients go on after these, and give up at most others. */
 export const FOR_SHARING: Translations = {
@@ -26,25 +31,27 @@ export type AcknowledgedTopics = typeof acknowledgedTopics.fallback;
 /** What went wrong with each partition's acknowledgements, by topic id and partition. */
 export type AcknowledgementFailures = Map<string, Map<number, Failure>>;
 
-export function onlyAccepts(topics: AcknowledgedTopics): boolean {
-  const accept = VERDICTS.indexOf("accept");
-  return topics.every(({ partitions }) =>
-    partitions.every((one) => one.batches.every(({ types }) => types.every((type) => type <= accept))),
-  );
-}
-
-export async function acknowledgeAll(
+/**
+ * Resolves once all but the accepts have been stored, so that what is released can come back in the same fetch. Call the
+ * function that it returns after that fetch, if there is one.
+ */
+export async function beginAcknowledging(
   call: Call,
   { group, session }: { group: string; session: ShareSession },
   topics: AcknowledgedTopics,
   mayRenew: boolean,
-): Promise<AcknowledgementFailures> {
+): Promise<() => Promise<AcknowledgementFailures>> {
   const failures: AcknowledgementFailures = new Map();
+  const outcomes: Promise<void>[] = [];
   for (const { id, partitions } of topics) {
     const failed = failures.get(id) ?? new Map<number, Failure>();
     failures.set(id, failed);
     const given = partitions.filter((one) => one.batches.length > 0);
     if (given.length === 0) continue;
+    const failAll = (error: unknown): void => {
+      const failure = failureOf(error, call, FOR_SHARING);
+      for (const { partition } of given) failed.set(partition, failure);
+    };
     try {
       const topic = await topicOfId(call, id);
       const canRenew =
@@ -55,16 +62,19 @@ export async function acknowledgeAll(
         if (problem) failed.set(partition, failureOf(problem, call));
         return !problem;
       });
-      const acknowledgements = valid.map(({ partition, batches }) => ({ partition, verdicts: verdictsIn(batches) }));
-      const errorMessage = "A record's lock has ended, or it was never this member's.";
-      for (const partition of await session.acknowledge(topic, acknowledgements, call))
-        failed.set(partition, { errorCode: ERROR.INVALID_RECORD_STATE, errorMessage });
+      const acknowledgements = valid.map(({ partition, batches }) => ({ partition, runs: batches.flatMap(runsIn) }));
+      const { stored, refused } = session.acknowledge(topic, acknowledgements, call);
+      outcomes.push(refused.then((all) => all.forEach((partition) => failed.set(partition, NOT_HELD)), failAll));
+      await stored;
     } catch (error) {
-      const failure = failureOf(error, call, FOR_SHARING);
-      for (const { partition } of given) failed.set(partition, failure);
+      failAll(error);
     }
   }
-  return failures;
+  return async () => {
+    await session.flush();
+    await Promise.all(outcomes);
+    return failures;
+  };
 }
 
 function problemWith(given: Batches, canRenew: boolean): KafkaError | undefined {
@@ -83,12 +93,9 @@ function problemWith(given: Batches, canRenew: boolean): KafkaError | undefined 
   );
 }
 
-function* verdictsIn(given: Batches): Generator<[number, Verdict]> {
-  for (const { firstOffset, lastOffset, types } of given) {
-    if (types.length === 1 && types[0] === 0) continue;
-    for (let index = 0; index <= lastOffset - firstOffset; index++) {
-      const verdict = VERDICTS[types[index] ?? types[0] ?? 0];
-      if (verdict) yield [firstOffset + index, verdict];
-    }
-  }
+function runsIn({ firstOffset, lastOffset, types }: Batches[number]): Acknowledgement["runs"] {
+  return types.flatMap((type, index) => {
+    const [verdict, offset] = [VERDICTS[type], firstOffset + index];
+    return verdict ? { firstOffset: offset, lastOffset: types.length === 1 ? lastOffset : offset, verdict } : [];
+  });
 }

@@ -65,7 +65,10 @@ export function applySettle(state: ConfiguredState, settlement: SettleCommand, o
   const { timeMs } = origin;
   if (undoesLaterExtension(state, settlement, timeMs)) return LATE;
   const stale: number[] = [];
-  for (const serial of settlement.serials) {
+  const serials = [...settlement.serials];
+  for (const [first, count] of settlement.runs ?? [])
+    for (let serial = first; serial < first + count; serial++) serials.push(serial);
+  for (const serial of serials) {
     const message = state.inFlight.get(serial);
     if (!message) {
       stale.push(serial);

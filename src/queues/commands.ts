@@ -93,6 +93,8 @@ export type Settlement =
 export type SettleCommand = Settlement & {
   kind: "settle";
   serials: number[];
+  /** Level 7. More serials, as runs of consecutive ones. */
+  runs?: [first: number, count: number][];
   /** Level 2, and only for `extend`: when the request arrived, and when each visibility timeout was then to end. */
   basis?: { arrivalMs: number; endsMs: number[] };
 };

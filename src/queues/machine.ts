@@ -58,6 +58,7 @@ export function settingsFingerprint({ settings, configuredAtMs }: QueueState): s
 
 function isForShareGroups(command: QueueCommand): boolean {
   if (command.kind === "configure") return command.shareGroup !== undefined;
+  if (command.kind === "settle") return command.runs !== undefined;
   if (command.kind === "scan") return command.resetAt !== undefined;
   return command.kind === "reset" || (command.kind === STORED.receive && command.filter !== undefined);
 }

@@ -9,7 +9,7 @@ import { nextOverdueMs } from "../journal/participant.ts";
 import { waitForAny } from "../journal/watcher.ts";
 import type { LogRecord } from "../records/record.ts";
 import { topicNotFound } from "../topics/topic.ts";
-import { MAX_IN_FLIGHT, type ReceiveFilter } from "./commands.ts";
+import { MAX_IN_FLIGHT, type QueueCommand, type QueueOutcome, type ReceiveFilter } from "./commands.ts";
 import type { Original } from "./dead-letter-format.ts";
 import type { DeadLetterWriter } from "./dead-letter-writer.ts";
 import type { QueueScanner } from "./queue-scanner.ts";
@@ -47,8 +47,15 @@ export interface Delivered extends Original {
   visibilityTimeoutMs: number;
 }
 
-export interface Received {
-  messages: Delivered[];
+/** The two steps of a receive that a front end can take over. */
+export interface ReceiveSteps<Message> {
+  append(command: QueueCommand): Promise<QueueOutcome>;
+  /** It must settle the messages that it leaves out, as `Receiver.read` does. */
+  read(messages: InFlight[]): Promise<Message[]>;
+}
+
+export interface Received<Message = Delivered> {
+  messages: Message[];
   /** True if the time ran out before any message was found, so some may be ready. */
   incomplete: boolean;
 }
@@ -66,7 +73,14 @@ export class Receiver {
   ) {}
 
   /** If the time runs out before all new records are scanned, returns nothing rather than ignore a priority. */
-  async receive(request: ReceiveRequest): Promise<Received> {
+  receive(request: ReceiveRequest): Promise<Received> {
+    return this.receiveWith(request, {
+      append: (command) => this.queue.append(command),
+      read: (messages) => this.read(messages, request),
+    });
+  }
+
+  async receiveWith<Message>(request: ReceiveRequest, steps: ReceiveSteps<Message>): Promise<Received<Message>> {
     const { queue, scanner } = this;
     const { context, tuning } = queue.services;
     const waiting = new TimeLimit(context.runtime, request.waitMs, request.signal);
@@ -75,7 +89,7 @@ export class Receiver {
     try {
       while (!isOver() && (await scanner.catchUp(isOver))) {
         if (scanner.ownLanes().length === 0) throw topicNotFound(queue.settings.topic);
-        const messages = await this.deliver(request, isOver);
+        const messages = await this.deliver(request, steps, isOver);
         if (messages.length > 0 || waiting.signal.aborted)
           return { messages, incomplete: messages.length === 0 && isOver() };
         await this.waitForChange(request, waiting.signal);
@@ -107,7 +121,11 @@ export class Receiver {
   }
 
   /** Returns no messages only if none is ready, or the time has run out. */
-  private async deliver(request: ReceiveRequest, isOver: () => boolean): Promise<Delivered[]> {
+  private async deliver<Message>(
+    request: ReceiveRequest,
+    steps: ReceiveSteps<Message>,
+    isOver: () => boolean,
+  ): Promise<Message[]> {
     const { queue, spiller } = this;
     if (hasTimedOutMessages(queue.state, queue.nowMs())) await queue.append({ kind: "tick" });
     await this.deadLetters.writeIfAble();
@@ -120,7 +138,7 @@ export class Receiver {
         const maxBytes = await acquireForRecords(request, request.maxMessages, request.maxBytes);
         const now = this.readinessFor(request);
         const isWorthwhile = maxBytes > 0 && now.ready > now.claimed;
-        const messages = isWorthwhile ? await this.read(await this.append({ ...request, maxBytes }), request) : [];
+        const messages = isWorthwhile ? await steps.read(await this.append({ ...request, maxBytes }, steps)) : [];
         if (messages.length > 0) return messages;
         request.reservation?.release();
       } else if (ready > 0) {
@@ -142,13 +160,16 @@ export class Receiver {
     return { claimed, ready: found.ready, toLoad: mayLoad ? found.toLoad : undefined };
   }
 
-  private async append({ maxMessages, maxBytes, visibilityTimeoutMs, filter }: ReceiveRequest): Promise<InFlight[]> {
+  private async append(
+    { maxMessages, maxBytes, visibilityTimeoutMs, filter }: ReceiveRequest,
+    steps: ReceiveSteps<unknown>,
+  ): Promise<InFlight[]> {
     const { queue } = this;
     if (queue.state.inFlight.size + queue.state.awaitingDeadLetter.length >= MAX_IN_FLIGHT) {
       const detail = `Queue ${quote(queue.entry.name)} has ${MAX_IN_FLIGHT} messages in flight. Settle some first.`;
       throw new BucketlogError("overloaded", detail);
     }
-    const done = queue.append({ kind: STORED.receive, maxMessages, maxBytes, visibilityTimeoutMs, filter });
+    const done = steps.append({ kind: STORED.receive, maxMessages, maxBytes, visibilityTimeoutMs, filter });
     const pending = { count: maxMessages, done: done.finally(() => this.pendingReceives.delete(pending)) };
     this.pendingReceives.add(pending);
     return (await pending.done).received ?? [];

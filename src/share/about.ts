@@ -6,7 +6,7 @@
 //
 // Fetching. A client fetches each partition from that partition's leader, so a receive names the partitions that it may
 // take (share-session.ts). A client acknowledges by offset, and a queue settles by a delivery's serial. The session maps
-// one to the other, in memory. As in Kafka, a session ends with its connection. If the process dies instead, its
+// one to the other, in memory (holding.ts). As in Kafka, a session ends with its connection. If the process dies instead, its
 // deliveries time out. A serial is never reused, so a late acknowledgement cannot settle a later delivery.
 
 export {};

@@ -93,7 +93,8 @@ test("a key for other things is refused by every API, in its oldest and newest v
   const client = await connect(
     await keyWith(...["topic", "group", "queue", "transaction"].map((kind) => `admin:${kind}:other`)),
   );
-  await client.ask("ListGroups");
+  // The first of these stores the key's last use, and the cluster's id.
+  await client.ask("DescribeCluster");
   await process.context.background.drain();
   const writesBefore = process.count(/\.(?:put|delete) /);
   for (const { name, versions } of guarded) {

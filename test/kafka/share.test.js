@@ -2,10 +2,11 @@ import { expect, test } from "vitest";
 import { upTo } from "../../src/base/collections.ts";
 import { systemRuntime } from "../../src/base/system-runtime.ts";
 import { splitBatches } from "../../src/records/batch.ts";
-import { RecordCursor } from "../../src/records/decode-batch.ts";
 import { allow } from "../suites/access.js";
 import { errorsIn, newClient } from "../support/kafka-client.js";
 import { newBroker } from "../support/kafka.js";
+import { runMaintenance } from "../support/maintenance.js";
+import { messagesIn } from "../support/share.js";
 import { until } from "../support/wait.js";
 import { World } from "../support/world.js";
 
@@ -26,6 +27,7 @@ async function sharing({ partitions = 2, ...options } = {}) {
     return {
       ...client,
       joined,
+      send,
       leave: () => client.ask("ShareGroupHeartbeat", { group, memberId, epoch: -1 }),
       /** Each record as its value, its place and its delivery count. */
       async fetch(fields) {
@@ -69,19 +71,12 @@ async function sharing({ partitions = 2, ...options } = {}) {
 }
 
 async function recordsIn({ topics }) {
-  const found = [];
-  for (const { partition, records, acquired } of topics.flatMap(({ partitions }) => partitions)) {
-    for (const batch of splitBatches(records)) {
-      const cursor = await RecordCursor.open(batch);
-      for (let record; (record = cursor.next());) {
-        const { deliveryCount } = acquired.find(
-          (one) => one.firstOffset <= record.offset && record.offset <= one.lastOffset,
-        );
-        found.push(`${record.value} ${partition}/${record.offset} #${deliveryCount}`);
-      }
-    }
-  }
-  return found;
+  const partitions = topics
+    .flatMap((topic) => topic.partitions)
+    .map((one) => ({ ...one, batches: splitBatches(one.records) }));
+  return (await messagesIn(partitions)).map(
+    ({ partition, record, deliveryCount }) => `${record.value} ${partition}/${record.offset} #${deliveryCount}`,
+  );
 }
 
 test("a new group begins at the end, is a queue, and shares its messages with HTTP workers", async () => {
@@ -130,6 +125,39 @@ test("a fetch that waits makes few reads while only another partition has messag
   const callsBefore = process.calls.length;
   expect(await member.fetch({ waitMs: 300 })).toEqual([]);
   expect(process.calls.length - callsBefore).toBeLessThan(50);
+});
+
+test("a long run is sent in its stored batch, still compressed, and its accept shares an entry with the next receive", async () => {
+  const { consumer, send, http, process, queue } = await sharing();
+  await http.call("PATCH", "/v1/topics/t", { config: { "compression.type": "gzip" } });
+  const member = await consumer();
+  await send(...upTo(100).map((serial) => `${serial}`.padEnd(1000)));
+  const id = member.joined.assignment.topics[0].topicId;
+  const fetch = (batches) =>
+    member.send("ShareFetch", { topics: [{ id, partitions: [{ batches }] }], maxRecords: 40, maxBytes: 1 << 20 });
+  await fetch([]);
+  const entriesBefore = process.count(/put entries/);
+  const answer = await fetch([{ firstOffset: 0, lastOffset: 39, types: [ACCEPT] }]);
+  expect([process.count(/put entries/) - entriesBefore, answer.topics[0].partitions[0].records.length < 5000]).toEqual([
+    1,
+    true,
+  ]);
+  expect((await recordsIn(answer)).map((one) => parseInt(one))).toEqual(upTo(80).slice(40));
+  expect((await queue()).counts).toMatchObject({ acknowledged: 40, inFlight: 40, ready: 20 });
+});
+
+test("a long run that compaction has thinned since it was scanned gives what is left, and counts the rest as lost", async () => {
+  const { consumer, send, http, process, queue, clock } = await sharing();
+  await http.call("PATCH", "/v1/topics/t", {
+    config: { "cleanup.policy": "compact", "segment.ms": 1, "min.cleanable.dirty.ratio": 0 },
+  });
+  const member = await consumer();
+  await send(...upTo(40).map((serial) => ({ key: `${serial === 5 ? 6 : serial}`, value: `${serial}` })));
+  expect((await queue()).counts.ready).toBe(40);
+  clock.nowMs += 10;
+  await runMaintenance(process, { waitForTrim: false });
+  expect((await member.fetch()).map((one) => parseInt(one))).toEqual(upTo(40).filter((serial) => serial !== 5));
+  expect((await queue()).counts).toMatchObject({ inFlight: 39, lost: 1 });
 });
 
 test("a lock runs out unless it is renewed, and then only the new holder can settle", async () => {

@@ -2,6 +2,7 @@ import { NEEDS } from "../../auth/required-permissions.ts";
 import { mapLimited } from "../../base/async.ts";
 import { checkGroupName, checkPlainName } from "../../groups/group-name.ts";
 import { PARALLEL_LANES } from "../../lane/lanes.ts";
+import type { AcquiredRun } from "../../share/acquired-batches.ts";
 import type { SharedPartitions } from "../../share/share-session.ts";
 import { KAFKA_GROUPS_LEVEL } from "../../storage/cluster-format.ts";
 import {
@@ -21,9 +22,9 @@ import {
 import { type Call, defineApi } from "../define-api.ts";
 import { attempt, ERROR, type Failure, failureOf } from "../errors.ts";
 import { requireThat } from "../group-assignments.ts";
+import { epochOf } from "../leader-epochs.ts";
 import { MAX_FETCH_BYTES, MAX_FETCH_WAIT_MS, MAX_SHARE_FETCH_RECORDS } from "../limits.ts";
-import { acknowledgeAll, acknowledgedTopics, FOR_SHARING, onlyAccepts } from "../share-acknowledgements.ts";
-import { type AcquiredPartition, acquiredByPartition } from "../share-records.ts";
+import { acknowledgedTopics, beginAcknowledging, FOR_SHARING } from "../share-acknowledgements.ts";
 import { type OpenSession, SESSION_EPOCH } from "../share-sessions.ts";
 import { topicOfId } from "../topic-ids.ts";
 
@@ -31,7 +32,9 @@ const sessionFields = { group: maybeString, memberId: maybeString, epoch: int32 
 /** Any server can serve any partition, so a client is never sent to another. */
 const leader = struct({ id: int32, epoch: int32 });
 
-type PartitionAnswer = Partial<Failure & AcquiredPartition> & {
+type PartitionAnswer = Partial<Failure> & {
+  records?: Buffer[];
+  acquired?: AcquiredRun[];
   acknowledgeErrorCode?: number;
   acknowledgeErrorMessage?: string | null;
 };
@@ -98,13 +101,11 @@ export const shareFetch = defineApi(
 
       const answers = new Answers();
       for (const { id, partitions } of named) answers.add(id, partitions, {});
-      const acknowledging = acknowledgeAll(call, open, topics, isRenewal);
-      // What is released can come back in this same fetch. What is accepted need not be waited for.
-      if (!onlyAccepts(topics)) await acknowledging;
+      const finishAcknowledging = await beginAcknowledging(call, open, topics, isRenewal);
       try {
         if (epoch !== SESSION_EPOCH.close && maxRecords > 0) await fetchInto(answers, call, open, request);
       } finally {
-        for (const [id, failed] of await acknowledging)
+        for (const [id, failed] of await finishAcknowledging())
           for (const [partition, { errorCode, errorMessage }] of failed)
             answers.add(id, [partition], { acknowledgeErrorCode: errorCode, acknowledgeErrorMessage: errorMessage });
       }
@@ -138,7 +139,8 @@ export const shareAcknowledge = defineApi(
     attempt(call, async () => {
       const { group, memberId } = memberOf(request, call);
       const open = call.groups.shareSessions.resume(group, memberId, request.epoch);
-      const failures = await acknowledgeAll(call, open, request.topics, request.isRenewal);
+      const finishAcknowledging = await beginAcknowledging(call, open, request.topics, request.isRenewal);
+      const failures = await finishAcknowledging();
       const lockDurationMs = await lockDurationOf(call, open);
       if (request.epoch === SESSION_EPOCH.close) await call.groups.shareSessions.close(open);
       const topics = request.topics.map(({ id, partitions }) => ({
@@ -203,12 +205,18 @@ async function fetchInto(
   for (const [id, error] of failures)
     answers.add(id, open.partitions.get(id) ?? [], failureOf(error, call, FOR_SHARING));
   if (!delivery) return;
-  const { topic, messages } = delivery;
+  const { topic, partitions } = delivery;
   // The key may have been revoked, or lost a permission, during the wait. The locks then run out.
   const grants = await call.login.grants({ mayHaveExpired: true });
   const mayRead = grants?.allow(...NEEDS.readTopic, topic.name) && grants.allow(...NEEDS.joinGroup, open.group);
-  for (const [partition, acquired] of acquiredByPartition(topic, messages))
-    answers.add(topic.id, [partition], mayRead ? acquired : { errorCode: ERROR.TOPIC_AUTHORIZATION_FAILED });
+  for (const { partition, batches, acquired } of partitions) {
+    const records = batches.flatMap((batch) => batch.inParts(epochOf(topic)));
+    answers.add(
+      topic.id,
+      [partition],
+      mayRead ? { records, acquired } : { errorCode: ERROR.TOPIC_AUTHORIZATION_FAILED },
+    );
+  }
 }
 
 function memberOf({ group, memberId }: Record<"group" | "memberId", string | null>, { grants }: Call) {

@@ -5,8 +5,8 @@ import org.apache.kafka.clients.consumer.KafkaShareConsumer;
 import org.apache.kafka.common.serialization.ByteArrayDeserializer;
 
 /**
- * Prints how many records a second a share consumer gets and acknowledges: BROKER TOPIC GROUP COUNT. Kafka's own tool
- * counts the time until the group is assigned, which on Apache Kafka is a heartbeat of five seconds.
+ * Prints how many records a second a share consumer gets and acknowledges: BROKER TOPIC GROUP COUNT. The time runs
+ * from when it subscribes until its last acknowledgement has been answered.
  */
 public class ShareRate {
   public static void main(String[] args) {
@@ -14,15 +14,13 @@ public class ShareRate {
     settings.put("group.id", args[2]);
     int count = Integer.parseInt(args[3]);
     try (var consumer = new KafkaShareConsumer<>(settings, new ByteArrayDeserializer(), new ByteArrayDeserializer())) {
-      consumer.subscribe(List.of(args[1]));
-      int first = 0;
-      while (first == 0) first = consumer.poll(Duration.ofSeconds(1)).count();
       long startNs = System.nanoTime();
-      int seen = first;
+      consumer.subscribe(List.of(args[1]));
+      int seen = 0;
       while (seen < count) seen += consumer.poll(Duration.ofSeconds(1)).count();
       consumer.commitSync();
       if (seen != count) throw new IllegalStateException("It got " + seen + " records.");
-      System.out.println("rate " + Math.round((count - first) * 1e9 / (System.nanoTime() - startNs)));
+      System.out.println("rate " + Math.round(count * 1e9 / (System.nanoTime() - startNs)));
     }
   }
 }

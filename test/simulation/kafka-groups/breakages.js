@@ -63,9 +63,9 @@ export const KAFKA_GROUP_BREAKAGES = [
   },
   {
     name: "calling an acknowledgement done that came after its lock had ended",
-    file: "src/share/share-session.ts",
-    find: "if (staleSerials.has(serial))",
-    put: "if (false)",
+    file: "src/share/holding.ts",
+    find: "stale.length > 0 &&",
+    put: "false &&",
     caughtAs: ["duplicate"],
     needs: isShare,
   },

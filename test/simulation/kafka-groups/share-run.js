@@ -5,6 +5,7 @@ import { DAY_MS } from "../../../src/base/sizes.ts";
 import { deliveryOf, withDelivery } from "../../../src/records/delivery-headers.ts";
 import { ShareGroups } from "../../../src/share/share-groups.ts";
 import { ShareSession } from "../../../src/share/share-session.ts";
+import { messagesIn } from "../../support/share.js";
 import { reliableProcess } from "../subscriptions/workloads.js";
 
 const CLIENT_TIMEOUT_MS = 900;
@@ -59,11 +60,15 @@ export class ShareRun {
   async #produce() {
     const { cluster, dice, plan } = this;
     while (cluster.isStormy) {
-      const records = upTo(1 + dice.below(8)).map(() => ({
+      // A long run of plain messages is sent in its stored batches.
+      const isRun = dice.chance(0.05);
+      const records = upTo(isRun ? 40 : 1 + dice.below(8)).map(() => ({
         key: null,
         value: Buffer.from(`m${this.#now++}`),
-        partition: dice.below(plan.partitions),
-        headers: withDelivery([], { priority: dice.pick([0, 0, 5]), delayMs: dice.pick([undefined, undefined, 1500]) }),
+        partition: dice.below(isRun ? 1 : plan.partitions),
+        headers: isRun
+          ? []
+          : withDelivery([], { priority: dice.pick([0, 0, 5]), delayMs: dice.pick([undefined, undefined, 1500]) }),
       }));
       // Even this process can be in doubt, when a week passes during its write.
       if (await this.reliable.producer.produce({ topic: "t", records }).catch(orIf("outcome_unknown", undefined)))
@@ -125,11 +130,11 @@ export class ShareRun {
     const { topic, cluster } = this;
     const requester = trustedCaller(bucketlog.context.runtime);
     const fetchedAt = this.#now++;
-    const limits = { maxMessages: this.dice.pick([1, 3, 10]), maxBytes: 1 << 20, waitMs: 100 };
+    const limits = { maxMessages: this.dice.pick([1, 3, 10, 40]), maxBytes: 1 << 20, waitMs: 100 };
     const fetched = await call(() => session.fetch([{ topic, partitions: new Set(partitions) }], limits, requester));
     for (const error of fetched?.failures.values() ?? [])
       if (!(error instanceof BucketlogError)) cluster.violations.push(["unexpected error", error.stack]);
-    const messages = fetched?.delivery?.messages ?? [];
+    const messages = await messagesIn(fetched?.delivery?.partitions ?? []);
     this.#checkDelivery(messages, partitions, fetchedAt);
     if (cluster.isStormy) await this.requests.pause();
 
@@ -138,10 +143,16 @@ export class ShareRun {
     for (const { record } of accepts) this.#acceptsSent.set(`${record.value}`, this.#now++);
     const acknowledgements = Array.from(
       groupBy(decided, ({ partition }) => partition),
-      ([partition, own]) => ({ partition, verdicts: own.map(({ record, verdict }) => [record.offset, verdict]) }),
+      ([partition, own]) => ({
+        partition,
+        runs: own.map(({ record: { offset }, verdict }) => ({ firstOffset: offset, lastOffset: offset, verdict })),
+      }),
     );
-    const refused =
-      decided.length > 0 ? await call(() => session.acknowledge(topic, acknowledgements, requester)) : undefined;
+    const acknowledge = async () => {
+      const { refused } = session.acknowledge(topic, acknowledgements, requester);
+      return (await Promise.all([refused, session.flush()]))[0];
+    };
+    const refused = decided.length > 0 ? await call(acknowledge) : undefined;
     for (const { record, partition } of refused ? accepts : [])
       if (!refused.has(partition)) this.#accepted.set(`${record.value}`, { fetchedAt, answeredAt: this.#now++ });
     return messages.length > 0;
