@@ -16,7 +16,11 @@ const isOn = (name: string): boolean | undefined =>
     throw new Error(`${name} must be true or false.`);
   });
 
-const SPELLINGS: Partial<Record<string, string>> = { backup: "backupDays", fastIntake: "fastIntakeZoneIds" };
+const SPELLINGS: Partial<Record<string, string>> = {
+  backup: "backupDays",
+  fastIntake: "fastIntakeZoneIds",
+  jwt: "jwtIssuer, jwtAudience and jwtKeySetUrl",
+};
 for (const name of [
   "backup",
   "topics",
@@ -26,6 +30,7 @@ for (const name of [
   "servers",
   "keyRotation",
   "fastIntake",
+  "jwt",
 ]) {
   const remedy = `Use ${SPELLINGS[name] ?? "the construct in an app of your own"}.`;
   if (option(name, String) !== undefined) throw new Error(`${name} cannot be set from the context. ${remedy}`);
@@ -34,6 +39,9 @@ const drainOnly = isOn("fastIntakeDrainOnly");
 const fastIntake = option("fastIntakeZoneIds", (text) => ({ zoneIds: text.split(","), drainOnly }));
 if (drainOnly && !fastIntake)
   throw new Error("fastIntakeDrainOnly needs fastIntakeZoneIds, until the buckets are empty.");
+const [issuer = "", audience = "", keySetUrl = ""] = ["jwtIssuer", "jwtAudience", "jwtKeySetUrl"].map((name) =>
+  option(name, String),
+);
 
 const stack = new Stack(app, option("stackName", String) ?? "Bucketlog", {
   description: "Bucketlog: an event log on S3 and DynamoDB",
@@ -44,6 +52,7 @@ new Bucketlog(stack, "Log", {
   maxConcurrency: option("maxConcurrency", Number),
   autoCreateTopics: isOn("autoCreateTopics"),
   corsOrigins: option("corsOrigins", (text) => text.split(",")),
+  jwt: issuer || audience || keySetUrl ? { issuer, audience, keySetUrl } : undefined,
   triggers: isOn("triggers"),
   allowWebhooks: isOn("allowWebhooks"),
   triggerAlarms: isOn("triggerAlarms"),

@@ -4,13 +4,20 @@
 import assert from "node:assert/strict";
 import { mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { trustedCaller } from "../src/auth/required-permissions.ts";
 import { deferred } from "../src/base/async.ts";
 import { upTo } from "../src/base/collections.ts";
 import { SingleRun } from "../src/scheduler/single-run.ts";
 import { upgrade } from "../src/cluster/upgrade.ts";
 import { CODEC_NAMES } from "../src/records/codec.ts";
+import { encodeAssignment } from "../src/groups/classic/consumer-protocol.ts";
+import { Kip848Coordinator } from "../src/groups/kip848/coordinator.ts";
+import { ShareAdmin } from "../src/share/share-admin.ts";
+import { ShareGroups } from "../src/share/share-groups.ts";
+import { ShareSession } from "../src/share/share-session.ts";
 import { Dispatcher } from "../src/subscriptions/dispatcher.ts";
-import { contentsOf, onFunction, openAt } from "../test/fixtures/contents.js";
+import { contentsOf, kafkaContentsOf, onFunction, openAt } from "../test/fixtures/contents.js";
+import { subscribedTo } from "../test/support/classic.js";
 import { produceInTransaction, producersOf } from "../test/support/kafka-transactions.js";
 import { ACCEPTED, failed, outage, RecordingTarget } from "../test/support/subscriptions.js";
 
@@ -34,12 +41,15 @@ async function call(method, path, body, headers) {
 const post = (...request) => call("POST", ...request);
 const produce = (topic, records) => post(`topics/${topic}/records`, { records });
 
-await call("PATCH", "cluster", { config: { "log.retention.ms": -1, "log.roll.ms": 1 } });
+await call("PATCH", "cluster", {
+  config: { "log.retention.ms": -1, "log.roll.ms": 1, "group.initial.rebalance.delay.ms": 50 },
+});
 const revoked = await post("keys", {
   name: "revoked",
   permissions: [
     { access: "read", resource: "queue", name: "m*" },
     { access: "write", resource: "subscription", name: "s*" },
+    { access: "create", resource: "topic", name: "t*" },
   ],
 });
 await call("DELETE", `keys/${revoked.id}`);
@@ -52,6 +62,7 @@ const grant = (role, grantId) =>
   post("roles/grant", { arn: `arn:aws:iam::111122223333:role/${role}`, grantId, permissions });
 await grant("team/billing", "cdk:orders");
 await grant("billing", "manual");
+await post("roles/grant", { arn: "jwt:Billing service", grantId: "kafka-acls", permissions });
 await post("roles/withdraw", { arn: (await grant("gone", "manual")).arn, grantId: "manual" });
 await post("topics", { name: "orders", partitions: 3, lanes: 2 });
 await post("topics", { name: "state", config: { "cleanup.policy": "compact" } });
@@ -96,6 +107,45 @@ const { signal } = new AbortController();
 const claim = { ...(await bucketlog.coordinator.join("kafka", "consumer", joining, signal)), instanceId: null };
 await bucketlog.coordinator.sync("kafka", { ...claim, protocolType: null, protocol: null, assignments: [] }, signal);
 await bucketlog.coordinator.commit("kafka", claim, [{ topic: "state", partition: 0, offset: 5, metadata: "note" }]);
+
+// A classic group is being rolled to KIP-848: its classic member has yet to give up a partition. A static member is away.
+const requester = () => trustedCaller(bucketlog.context.runtime);
+const sessions = { "consumer.session.timeout.ms": "3600000", "share.session.timeout.ms": "3600000" };
+const shareSettings = { "share.auto.offset.reset": "earliest", "share.record.lock.duration.ms": "3600000" };
+await bucketlog.groupSettings.change("rolling", sessions, requester());
+await bucketlog.groupSettings.change("sharing", { ...sessions, ...shareSettings }, requester());
+const classic = { ...joining, rebalanceTimeoutMs: hourMs, protocols: subscribedTo("busy") };
+const rolled = { ...(await bucketlog.coordinator.join("rolling", "consumer", classic, signal)), instanceId: null };
+const both = encodeAssignment([0, 1].map((partition) => ({ topic: "busy", partition })));
+const assignments = [{ memberId: rolled.memberId, assignment: both }];
+await bucketlog.coordinator.sync("rolling", { ...rolled, protocolType: null, protocol: null, assignments }, signal);
+const kip848 = new Kip848Coordinator(bucketlog.groupServices, bucketlog.groupSettings);
+const profile = { clientId: "c", clientHost: "", rebalanceTimeoutMs: hourMs };
+const beat = (memberId, epoch, fields) =>
+  kip848.heartbeat("rolling", { memberId, epoch, instanceId: memberId, profile: { ...profile, ...fields } });
+await beat("running", 0, { pattern: "bus.", assignor: "range" });
+await bucketlog.coordinator.commit("rolling", rolled, [{ topic: "busy", partition: 0, offset: 2 }]);
+await beat("away", 0, { names: ["state"] });
+await beat("away", -2);
+
+// A share group has spilled messages, some of which a reset has dropped, and a member that has settled a run and holds another.
+await post("topics", { name: "tasks", partitions: 2 });
+await produce(
+  "tasks",
+  upTo(40).map((n) => ({ partition: n % 2, value: `task ${n}`, delayMs: n > 15 ? 86_400_000 - n : 0 })),
+);
+const [shareGroups, tasks] = [new ShareGroups(bucketlog), await bucketlog.topics.find("tasks")];
+const shareBeat = (epoch) => shareGroups.heartbeat("sharing", { ...profile, memberId: "m", epoch, names: ["tasks"] });
+await shareBeat(0);
+const session = new ShareSession(bucketlog, "sharing");
+const limits = { maxMessages: 6, maxBytes: 1 << 20, waitMs: 0 };
+await session.fetch([{ topic: tasks, partitions: new Set([0]) }], limits, requester());
+const runs = [{ firstOffset: 0, lastOffset: 2, verdict: "accept" }];
+session.acknowledge(tasks, [{ partition: 0, runs }], requester());
+await session.flush();
+await shareBeat(-1);
+await new ShareAdmin(bucketlog).reset("sharing", "tasks", [[1, 18]]);
+await shareBeat(0);
 
 await produce(
   "jobs",
@@ -188,6 +238,7 @@ const expected = {
   retries,
   transaction,
   contents: await contentsOf(api),
+  kafkaContents: await kafkaContentsOf(bucketlog),
 };
 writeFileSync(join(target, "expected.json"), `${JSON.stringify(expected)}\n`);
 await close();

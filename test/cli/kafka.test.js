@@ -13,6 +13,12 @@ test("each bad Kafka flag stops the server, and is named", async () => {
   const cases = [
     [["--kafka-port", `${taken.address().port}`], /already in use. Choose another with --kafka-port/],
     [["--kafka-advertise", "0.0.0.0"], /an address that clients can reach/],
+    [
+      ["--kafka-port", "0", "--kafka-external-port", `${taken.address().port}`],
+      /already in use. Choose another with --kafka-external-port/,
+    ],
+    [["--kafka-external-advertise", "localhost"], /needs --kafka-external-port/],
+    [["--kafka-port", "19092", "--kafka-external-port", "19092"], /must differ/],
     [["--kafka-tls-cert", import.meta.filename], /give both/],
     [
       ["--kafka-tls-cert", import.meta.filename, "--kafka-tls-key", import.meta.filename],

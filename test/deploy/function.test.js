@@ -12,9 +12,10 @@ import { ClusterFormat, NEWEST_LEVEL } from "../../src/storage/cluster-format.ts
 import { everyRouteSuite } from "../suites/access.js";
 import { httpApiSuite } from "../suites/http-api.js";
 import { apiAt, apiOver } from "../support/api.js";
+import { newIssuer } from "../support/issuer.js";
 import { run, startServer, stopAll } from "../support/program.js";
 import { deploy, emptied } from "./deployment.js";
-import { functionUrl } from "./instances.js";
+import { functionUrl, Instances } from "./instances.js";
 import { compareWithRole } from "./recorder.js";
 import { synthesise } from "./synthesis.js";
 
@@ -52,6 +53,25 @@ beforeAll(async () => {
   ];
 });
 afterAll(() => Promise.all([stopAll(), stack?.stop()]));
+
+test("with an issuer, the function takes its tokens as well as keys", async () => {
+  const issuer = await newIssuer();
+  const instances = new Instances(synthesis, stack.functions.Api.definition, {
+    ...stack.recorders.Api.endpoints,
+    BUCKETLOG_JWT_ISSUER: issuer.name,
+    BUCKETLOG_JWT_AUDIENCE: issuer.audience,
+    BUCKETLOG_JWT_KEY_SET: `${issuer.url}/keys`,
+  });
+  onTestFinished(() => instances.stop());
+  const callWith = (credential) => apiOver(functionUrl(instances), "", credential);
+  const permissions = [{ access: "read", resource: "topic", name: "orders" }];
+  await callWith(stack.adminKey).post("/v1/roles/grant", { arn: "jwt:billing", grantId: "manual", permissions });
+  const answers = [];
+  for (const claims of [{}, { aud: "another" }])
+    answers.push(await callWith(await issuer.sign("billing", { claims })).get("/v1/permissions"));
+  expect(answers).toMatchObject([{ status: 200, body: { permissions } }, { status: 401 }]);
+  await api.post("/v1/roles/withdraw", { arn: "jwt:billing", grantId: "manual" });
+});
 
 test("a new stack is at the newest format level, and an older cluster is raised only once nothing can go back", async () => {
   const { BUCKETLOG_BUCKET: bucket, BUCKETLOG_TABLE: table } = stack.functions.Api.env;

@@ -18,6 +18,7 @@ import { checksum } from "../../src/base/checksum.ts";
 import { newOutdir, Synthesis, synthesise, tool } from "./synthesis.js";
 import { longTest } from "../support/long-test.js";
 
+const JWT = { issuer: "https://login.example", audience: "log", keySetUrl: "https://login.example/keys" };
 const VARIANTS = {
   default: () => ({}),
   web: () => ({ compute: "web", iamAuth: true, maxConcurrency: 5, keyRotation: { every: Duration.days(30) } }),
@@ -277,11 +278,15 @@ test("a key's user may be in another stack, and waits for the key and the topics
   });
 });
 
-test("the app takes a restored pair from its context, and refuses what it would ignore", async () => {
-  const restored = await synthesise("Bucketlog", "-c", "bucket=restored", "-c", "table=restored-too");
+test("the app takes a restored pair and an issuer from its context, and refuses what it would ignore", async () => {
+  const context = ["bucket=restored", "table=restored-too", "jwtIssuer=i", "jwtAudience=a", "jwtKeySetUrl=https://k"];
+  const restored = await synthesise("Bucketlog", ...context.flatMap((one) => ["-c", one]));
   expect(restored.one("AWS::Lambda::Function", "LogApi").Environment.Variables).toMatchObject({
     BUCKETLOG_BUCKET: "restored",
     BUCKETLOG_TABLE: "restored-too",
+    BUCKETLOG_JWT_ISSUER: "i",
+    BUCKETLOG_JWT_AUDIENCE: "a",
+    BUCKETLOG_JWT_KEY_SET: "https://k",
   });
   await expect(synthesise("Bucketlog", "-c", "backup=7")).rejects.toThrow(/Use backupDays/);
   const half = (stack) => ({ bucket: Bucket.fromBucketName(stack, "B", "my-bucket"), backup: Duration.days(1) });
@@ -297,10 +302,22 @@ test.each([
   [{ keyRotation: { every: Duration.days(1), overlap: Duration.days(1) } }, /shorter than/],
   [{ variablePrefix: "my-log" }, /variablePrefix/],
   [{ corsOrigins: ["https://app.example/"] }, /no path/],
+  [{ jwt: { ...JWT, keySetUrl: "http://login.example/keys" } }, /jwt.keySetUrl: it must be an https URL/],
+  [{ jwt: { ...JWT, audience: "" } }, /jwt.audience: it is required/],
   [{ backup: Duration.hours(1) }, /backup/],
   [{ topics: { "a b": {} } }, /not a topic name/],
   [{ topics: { a: { config: { "retention.days": 1 } } } }, /not a setting/],
 ])("%j is refused at synthesis", (props, message) => expect(() => build(() => props)).toThrow(message));
+
+test("servers are told of the issuer of JWTs too", () => {
+  const synthesis = build((stack) => ({ ...VARIANTS.servers(stack), jwt: JWT }));
+  const told = synthesis
+    .all("AWS::ECS::TaskDefinition")
+    .map(({ ContainerDefinitions: [{ Environment }] }) =>
+      Environment.filter(({ Name }) => Name.includes("JWT")).map(({ Value }) => Value),
+    );
+  expect(told).toEqual(Array(3).fill(Object.values(JWT)));
+});
 
 test("the bundles' checksum is the native one's", () => {
   fc.assert(

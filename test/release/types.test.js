@@ -15,6 +15,7 @@ const FLAGS = "--noEmit --strict --exactOptionalPropertyTypes --module nodenext 
  */
 const ADDED_TO_UNIONS = {
   '| "queue"': '| "subscription" | "transaction"',
+  '| "write" | "admin"': '| "create"',
   '| "queue_not_found"': '| "subscription_not_found" | "transaction_not_found"',
 };
 
