@@ -9,7 +9,7 @@ const FIRST_SEEDS = {
   log: [197, 145, 66, 101, 155, 144, 68, 180, 122],
   subscriptions: [900, 881, 217, 951],
   transactions: [2900, 3104, 7375],
-  "kafka-groups": [],
+  "kafka-groups": [39, 73, 188],
 };
 
 describe.each(Object.entries(SIMULATIONS))("%s", (of, { simulate, counted }) => {

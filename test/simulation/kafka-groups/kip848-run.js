@@ -12,6 +12,8 @@ export class Kip848Run {
   #all = [];
   #running = [];
   #epochs = new Map();
+  /** By partition and consumer: the last claim under which it had the partition. A commit with that may still be under way. */
+  #claims = new Map();
   #mode;
 
   constructor(requests) {
@@ -77,6 +79,12 @@ export class Kip848Run {
       const readers = this.#all.filter((consumer) => consumer.held.has(partition) && mayCommit(consumer));
       if (readers.length > 1)
         violations.push(["two owners", `partition ${partition}: ${readers.map(({ claim }) => claim.memberId)}`]);
+      const claims = this.#claims.get(partition) ?? new Map();
+      this.#claims.set(partition, claims);
+      for (const consumer of readers) claims.set(consumer, { ...consumer.claim });
+      for (const [former, claim] of claims)
+        if (readers.length === 1 && former !== readers[0] && mayCommit({ claim }))
+          violations.push(["stale commit", `partition ${partition} can still be committed by ${claim.memberId}`]);
       const epoch = Math.floor((state.topics.get("t")?.slots[partition]?.committed?.offset ?? 0) / PER_EPOCH);
       if (epoch < this.#epochs.get(partition))
         violations.push([
