@@ -10,7 +10,7 @@ import { AUTH_CACHE_MS, CachedDocuments } from "./cached-documents.ts";
 import { credentialsOf, looksLikeKey, looksLikeKeyId, lookupIdOf, newKeyText } from "./credentials.ts";
 import { KeyAuthenticator, type KeyGrants } from "./key-authenticator.ts";
 import { KeyPointers, secretOfAnotherKey } from "./key-pointers.ts";
-import { checkPermissions, Grants, type Permission, type PermissionEdit } from "./permissions.ts";
+import { checkPermissions, hasAnyBeyond, Grants, type Permission, type PermissionEdit } from "./permissions.ts";
 import { addBeside, checkOverlap, DEFAULT_OVERLAP_MS, type NewSecret, retireBefore, rotate } from "./rotation.ts";
 import { describeKey, KEY_LIFETIME_LEVEL, keyCodec, type KeyDescription, type StoredKey } from "./stored-key.ts";
 
@@ -122,8 +122,11 @@ export class Keys {
       const permissions = edit(key.permissions);
       if (isDeepStrictEqual(permissions, key.permissions)) return key;
       if (permissions.length > 0) checkPermissions(permissions);
-      refuseIfLate(this.context.runtime, { arrivalMs }, key.configuredAtMs);
-      return { ...key, permissions, configuredAtMs: arrivalMs };
+      // Edits may land in any order, except that a stalled one must not give back what a newer one has taken away.
+      const [gives, takes] = [hasAnyBeyond(permissions, key.permissions), hasAnyBeyond(key.permissions, permissions)];
+      refuseIfLate(this.context.runtime, { arrivalMs }, gives ? key.configuredAtMs : undefined);
+      const configuredAtMs = takes ? Math.max(arrivalMs, key.configuredAtMs ?? 0) : key.configuredAtMs;
+      return { ...key, permissions, configuredAtMs };
     });
   }
 

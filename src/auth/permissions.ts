@@ -21,6 +21,12 @@ export interface Permission {
 
 export type PermissionEdit = (permissions: readonly Permission[]) => readonly Permission[];
 
+/** Whether `permissions` has one that `others` lacks. */
+export function hasAnyBeyond(permissions: readonly Permission[], others: readonly Permission[]): boolean {
+  const known = new Set(others.map(formatPermission));
+  return permissions.some((one) => !known.has(formatPermission(one)));
+}
+
 export const CLUSTER_ADMIN: Permission = { access: "admin", resource: "cluster" };
 
 /** What one caller may do. */

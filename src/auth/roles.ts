@@ -6,7 +6,14 @@ import { refuseIfLate } from "../journal/late-requests.ts";
 import { type DocumentContext, jsonCodec } from "../storage/documents.ts";
 import { CachedDocuments } from "./cached-documents.ts";
 import { principalOfCaller, principalToGrant } from "./iam-arns.ts";
-import { checkPermissions, formatPermission, Grants, type Permission, type PermissionEdit } from "./permissions.ts";
+import {
+  checkPermissions,
+  formatPermission,
+  Grants,
+  hasAnyBeyond,
+  type Permission,
+  type PermissionEdit,
+} from "./permissions.ts";
 
 const MAX_GRANTS = 100;
 /** In all of a role's grants together. It keeps the role within one item. */
@@ -78,7 +85,7 @@ export class Roles {
   /** `edit` gets the permissions of all the grants. What it drops is taken from each, and what it adds goes to `grantId`. */
   async editPermissions(arn: string, grantId: string, edit: PermissionEdit, arrivalMs: number): Promise<void> {
     const principal = principalIn(arn);
-    await this.change(principal, grantId, arrivalMs, (grants) => {
+    const editGrants = (grants: Role["grants"]): Role["grants"] => {
       const before = unionOf(grants);
       const after = edit(before);
       const [had, keeps] = [new Set(before.map(formatPermission)), new Set(after.map(formatPermission))];
@@ -93,7 +100,8 @@ export class Roles {
       const own = [...(left.find(({ id }) => id === grantId)?.permissions ?? []), ...added];
       checkPermissions(own);
       return withGrant(principal, left, grantId, own);
-    });
+    };
+    await this.change(principal, grantId, arrivalMs, editGrants, { isEdit: true });
   }
 
   /**
@@ -126,18 +134,26 @@ export class Roles {
     grantId: string,
     arrivalMs: number,
     edit: (grants: Role["grants"]) => Role["grants"],
+    { isEdit = false } = {},
   ): Promise<Role> {
     const { runtime } = this.context;
     const stored = await this.stored.update(itemNameOf(principal), (current) => {
       const { arn = principal, grants = [], changes = [] } = current ?? {};
-      refuseIfLate(runtime, { arrivalMs }, changes.find(({ id }) => id === grantId)?.arrivalMs);
+      const edited = edit(grants);
+      const lastMs = changes.find(({ id }) => id === grantId)?.arrivalMs;
+      // Edits may land in any order, except that a stalled one must not give back what a newer one has taken away.
+      const [before, after] = [unionOf(grants), unionOf(edited)];
+      refuseIfLate(runtime, { arrivalMs }, !isEdit || hasAnyBeyond(after, before) ? lastMs : undefined);
+      if (isEdit && !hasAnyBeyond(before, after)) return { arn, grants: edited, changes };
       const kept = changes.filter(
         (one) => one.id !== grantId && !isOlderThan(runtime.nowMs(), one.arrivalMs, CHANGE_KEPT_MS),
       );
       return {
         arn,
-        grants: edit(grants),
-        changes: [...kept, { id: grantId, arrivalMs }].slice(-MAX_GRANTS),
+        grants: edited,
+        changes: [...kept, { id: grantId, arrivalMs: isEdit ? Math.max(arrivalMs, lastMs ?? 0) : arrivalMs }].slice(
+          -MAX_GRANTS,
+        ),
       };
     });
     return { arn: stored.arn, grants: stored.grants };

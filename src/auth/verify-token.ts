@@ -1,6 +1,15 @@
-import { createLocalJWKSet, createRemoteJWKSet, errors, type JWTPayload, jwtVerify, type JWTVerifyGetKey } from "jose";
+import {
+  createLocalJWKSet,
+  createRemoteJWKSet,
+  customFetch,
+  errors,
+  type FetchImplementation,
+  type JWTPayload,
+  jwtVerify,
+  type JWTVerifyGetKey,
+} from "jose";
 import { BucketlogError, messageOf } from "../base/errors.ts";
-import type { Runtime } from "../base/runtime.ts";
+import { isRecent, type Runtime } from "../base/runtime.ts";
 import { MINUTE_MS, SECOND_MS } from "../base/sizes.ts";
 import { escapeControls, isoTime, quote } from "../base/text.ts";
 import { MAX_EXPIRES_AT } from "./keys.ts";
@@ -11,6 +20,8 @@ import type { TokenIssuer } from "./token-issuer.ts";
 const CLOCK_TOLERANCE_SECONDS = 60;
 /** The key set is fetched again when it is this old, or after the pause when a token names a key that it lacks. */
 const KEY_SET_TIMES = { cacheMaxAge: 10 * MINUTE_MS, cooldownDuration: 30 * SECOND_MS, timeoutDuration: 5 * SECOND_MS };
+
+const MIN_FETCH_INTERVAL_MS = 5 * SECOND_MS;
 
 export interface VerifiedToken {
   subject: string;
@@ -23,7 +34,9 @@ export function verifierOf(
   runtime: Runtime,
 ): (text: string) => Promise<VerifiedToken> {
   const keys =
-    typeof keySet === "string" ? createRemoteJWKSet(new URL(keySet), KEY_SET_TIMES) : createLocalJWKSet(keySet);
+    typeof keySet === "string"
+      ? createRemoteJWKSet(new URL(keySet), { ...KEY_SET_TIMES, [customFetch]: pacedFetch(runtime) })
+      : createLocalJWKSet(keySet);
   const keyFor: JWTVerifyGetKey = (header, token) => keys(header, token).catch(asKeySetFailure);
   return async (text) => {
     // eslint-disable-next-line no-restricted-globals -- this does not read the clock
@@ -37,6 +50,17 @@ export function verifierOf(
     if (typeof subject !== "string" || !SUBJECT.test(subject))
       throw refusal("Its subject must be 1 to 255 printable ASCII characters.");
     return { subject, expiresAtMs: expiryOf(exp) };
+  };
+}
+
+/** The library pauses only after a fetch that has succeeded, so while the issuer is failing, every token would cause one. */
+function pacedFetch(runtime: Runtime): FetchImplementation {
+  let fetchedAtMs = -Infinity;
+  return (url, options) => {
+    if (isRecent(runtime, fetchedAtMs, MIN_FETCH_INTERVAL_MS))
+      return Promise.reject(new Error("Fetching them failed a moment ago."));
+    fetchedAtMs = runtime.nowMs();
+    return fetch(url, options);
   };
 }
 

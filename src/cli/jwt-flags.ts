@@ -7,6 +7,8 @@ import { escapeControls, quote } from "../base/text.ts";
 import { CommandFailed, EXIT } from "./exit-codes.ts";
 import { flag, notEmpty } from "./flags.ts";
 
+const KEY_TYPES = ["RSA", "EC", "OKP", "AKP"];
+
 export interface JwtFlags {
   jwtIssuer?: string;
   jwtAudience?: string;
@@ -46,5 +48,8 @@ function readKeySet(path: string): JSONWebKeySet {
   if (keys.length === 0 || keys.some((key) => typeof key?.kty !== "string"))
     throw refusal('is not a JSON Web Key Set, such as {"keys":[{"kty":"RSA",…}]}.');
   if (keys.some((key) => key?.d ?? key?.k)) throw refusal("holds a private or shared key. Give only public keys.");
+  const unknown = keys.map((key) => key?.kty as string).find((type) => !KEY_TYPES.includes(type));
+  if (unknown !== undefined)
+    throw refusal(`has a key whose kty is ${quote(unknown)}, and none of ${KEY_TYPES.join(", ")}.`);
   return parsed as JSONWebKeySet;
 }

@@ -78,6 +78,7 @@ export class GroupAdmin extends GroupApi {
     grants.require(...NEEDS.resetOffsets, name);
     const found = this.services.directory.using(name, (group) => Promise.resolve(group));
     const group = await (request.topics ? found.catch(orIf("group_not_found", undefined)) : found);
+    if (group) refuseIfShareGroup(group);
     const changes: OffsetChange[] = [];
     const topics: Topic[] = [];
     for (const topicName of new Set(request.topics ?? group?.state.topics.keys())) {
@@ -199,6 +200,7 @@ export class GroupAdmin extends GroupApi {
     const byTopic = groupBy(offsets, ({ topic }) => topic);
     const topics = planned.map(({ name, id }) => ({ name, id, offsets: byTopic.get(name)?.map(packOffset) ?? [] }));
     const write = async (group: Group): Promise<void> => {
+      refuseIfShareGroup(group);
       if (group.state.classic.members.length > 0 || topics.some((topic) => isInUse(group.state, topic.name)))
         throw groupActive(group);
       for (const topic of topics) await registerTopic(group, topic.name, "error");
@@ -233,4 +235,10 @@ function refuseIfBusy(group: Group, { kind }: GroupOutcome): void {
 function groupActive({ entry }: Group): BucketlogError {
   const detail = `Group ${quote(entry.name)} has members. Stop them first. One that did not leave stays until its session times out.`;
   return new BucketlogError("group_active", detail);
+}
+
+function refuseIfShareGroup({ entry, state }: Group): void {
+  if (!state.share) return;
+  const detail = `Group ${quote(entry.name)} is a Kafka share group, whose offsets are in its queues. Reset them with kafka-share-groups.`;
+  throw new BucketlogError("invalid_request", detail);
 }

@@ -96,6 +96,7 @@ export const groupMachine: Machine<GroupState, GroupCommand, GroupOutcome> = {
         return applyKip848(state, command, timeMs);
       case "share-put":
       case "share-add":
+      case "share-drop":
         return applyShare(state, command, timeMs);
       case "leave": {
         removeShareMembers(state, command.memberIds);

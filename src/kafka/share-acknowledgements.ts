@@ -1,4 +1,5 @@
 // The acknowledgements that ShareFetch and ShareAcknowledge both carry.
+import { groupBy } from "../base/collections.ts";
 import type { Acknowledgement } from "../share/holding.ts";
 import type { ShareSession } from "../share/share-session.ts";
 import { array, int32, int64, int8, list, uuid } from "./codec/types.ts";
@@ -43,10 +44,15 @@ export async function beginAcknowledging(
 ): Promise<() => Promise<AcknowledgementFailures>> {
   const failures: AcknowledgementFailures = new Map();
   const outcomes: Promise<void>[] = [];
-  for (const { id, partitions } of topics) {
-    const failed = failures.get(id) ?? new Map<number, Failure>();
+  for (const [id, mentions] of groupBy(topics, (topic) => topic.id)) {
+    const failed = new Map<number, Failure>();
     failures.set(id, failed);
-    const given = partitions.filter((one) => one.batches.length > 0);
+    // The batches of a partition that is named twice are joined, so their offsets must rise from one to the next.
+    const acknowledged = mentions.flatMap(({ partitions }) => partitions.filter((one) => one.batches.length > 0));
+    const given = Array.from(
+      groupBy(acknowledged, ({ partition }) => partition),
+      ([partition, own]) => ({ partition, batches: own.flatMap((one) => one.batches) }),
+    );
     if (given.length === 0) continue;
     const failAll = (error: unknown): void => {
       const failure = failureOf(error, call, FOR_SHARING);

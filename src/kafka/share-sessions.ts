@@ -31,8 +31,11 @@ export class OpenSession {
 
   /** A request names only what has changed. */
   change(added: readonly TopicPartitions[], forgotten: readonly TopicPartitions[]): void {
-    for (const { id, partitions } of added)
-      this.partitions.set(id, new Set([...(this.partitions.get(id) ?? []), ...partitions]));
+    for (const { id, partitions } of added) {
+      const own = this.partitions.get(id) ?? new Set<number>();
+      this.partitions.set(id, own);
+      for (const one of partitions) own.add(one);
+    }
     for (const { id, partitions } of forgotten) for (const one of partitions) this.partitions.get(id)?.delete(one);
     for (const [id, own] of this.partitions) if (own.size === 0) this.partitions.delete(id);
     if (sum(this.partitions.values(), ({ size }) => size) <= MAX_PARTITIONS_PER_SESSION) return;

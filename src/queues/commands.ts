@@ -57,8 +57,8 @@ export interface ResetCommand {
 
 /** Level 7. What a Kafka share consumer can take. A receive that has this also gets messages of only one priority. */
 export interface ReceiveFilter {
-  /** Of the queue's own topic. Absent for all of them. */
-  partitions?: number[];
+  /** Of the queue's own topic. A number stands for all those below it, and so for none that is added later. */
+  partitions: number[] | number;
 }
 
 export interface SpillCommand {

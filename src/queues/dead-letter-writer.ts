@@ -67,7 +67,7 @@ export class DeadLetterWriter {
       await queue.append({ kind: STORED.deadLettersWritten, planNumber, count });
       return;
     }
-    const topic = await deadLetterTopicOf(topics, name);
+    const topic = await deadLetterTopicOf(topics, name, queue.state.shareGroup);
     const partition = Math.floor(context.runtime.random() * topic.partitionCount);
     const lane = lanes.of(topic, partition);
     await lane.catchUp();
@@ -130,9 +130,10 @@ export class DeadLetterWriter {
 }
 
 /** Creates the topic if there is none. */
-export async function deadLetterTopicOf(topics: Topics, name: string): Promise<Topic> {
+export async function deadLetterTopicOf(topics: Topics, name: string, shareGroup?: string): Promise<Topic> {
   const topic =
-    (await topics.find(name)) ?? (await topics.ensure({ name, partitions: 1, config: { "cleanup.policy": "delete" } }));
+    (await topics.find(name)) ??
+    (await topics.ensure({ name, partitions: 1, config: { "cleanup.policy": "delete" }, shareGroup }));
   if (!topic.settings["cleanup.policy"].compact) return topic;
   throw compactedDeadLetterTopic(name);
 }

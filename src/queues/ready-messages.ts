@@ -25,9 +25,11 @@ const ANY_SPAN: SpanTest = () => true;
 
 /** A redriven message's own partition is known only from its record, so every receive may take one. */
 export function spanTestOf({ sources }: QueueState, filter: ReceiveFilter | undefined): SpanTest {
-  if (!filter?.partitions) return ANY_SPAN;
-  const [own, partitions] = [sources.find(({ until }) => !until)?.number, new Set(filter.partitions)];
-  return ({ source, partition }) => source !== own || partitions.has(partition);
+  if (!filter) return ANY_SPAN;
+  const [own, { partitions }] = [sources.find(({ until }) => !until)?.number, filter];
+  if (typeof partitions === "number") return ({ source, partition }) => source !== own || partition < partitions;
+  const listed = new Set(partitions);
+  return ({ source, partition }) => source !== own || listed.has(partition);
 }
 
 export interface ReadyMessages {

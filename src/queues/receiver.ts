@@ -109,7 +109,7 @@ export class Receiver {
     if (scanner.unscanned() > 0 && !scanner.isFull()) return;
     if (readyMessagesOf(queue.state, 1, nowMs, spanTestOf(queue.state, filter)).ready > 0) return;
     // With some partitions left out, what is due already may be for other receivers.
-    const changeMs = nextChangeMs(queue.state, filter?.partitions ? nowMs : -Infinity);
+    const changeMs = nextChangeMs(queue.state, filter ? nowMs : -Infinity);
     const overdueMs = nextOverdueMs(scanner.ownLanes(), nowMs, MAX_SLEEP_MS);
     const sleepMs = Math.min(MAX_SLEEP_MS, Math.min(changeMs, overdueMs) - nowMs);
     await waitForAny(
@@ -156,7 +156,7 @@ export class Receiver {
     const claimed = sum(this.pendingReceives, ({ count }) => count);
     const found = readyMessagesOf(state, claimed + maxMessages, nowMs, spanTestOf(state, filter));
     // While other partitions have a chunk ready, loading more would only make the band long. Their receivers will load.
-    const mayLoad = !filter?.partitions || readyMessagesOf(state, services.tuning.chunkSpans, nowMs).toLoad;
+    const mayLoad = !filter || readyMessagesOf(state, services.tuning.chunkSpans, nowMs).toLoad;
     return { claimed, ready: found.ready, toLoad: mayLoad ? found.toLoad : undefined };
   }
 

@@ -82,9 +82,10 @@ export class ShareAdmin extends GroupApi {
   async deleteOffsets(name: string, topic: string, requester = this.trusted()): Promise<boolean> {
     requester.grants.require(...NEEDS.deleteGroup, name);
     requester.grants.require(...NEEDS.readTopic, topic);
-    const remove = async (): Promise<boolean> => {
+    const remove = async (group: Group): Promise<boolean> => {
       const queue = await this.queues.find(name, topic);
       if (queue) await this.deleteQueue(queue, name, requester);
+      if (group.state.share?.topics.includes(topic)) await group.append({ kind: "share-drop", topic });
       return queue !== undefined;
     };
     return this.whileIdle(name, remove, false);

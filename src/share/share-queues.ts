@@ -106,7 +106,7 @@ export class ShareQueues {
       deadLetterTopic: isOwnDeadLetters ? null : undefined,
       ...queueSettingsIn(config),
     });
-    await this.checkDeadLetterTopic(settings, requester);
+    await this.checkDeadLetterTopic(settings, group, requester);
     const { topic, partitions } = await fetcher.describe(topicName);
     const from = start ?? config.values["share.auto.offset.reset"];
     const starts = await mapLimited([...partitions.entries()], PARALLEL_LANES, async ([partition, range]) => {
@@ -128,11 +128,15 @@ export class ShareQueues {
   }
 
   /** Otherwise a consumer could write to a topic by naming its group after it. */
-  private async checkDeadLetterTopic({ deadLetterTopic: name }: QueueSettings, { grants }: Requester): Promise<void> {
+  private async checkDeadLetterTopic(
+    { deadLetterTopic: name }: QueueSettings,
+    group: string,
+    { grants }: Requester,
+  ): Promise<void> {
     const topic = name === null ? undefined : await this.services.groupServices.topics.find(name);
     if (!topic) return;
     if (topic.settings["cleanup.policy"].compact) throw compactedDeadLetterTopic(topic.name);
-    if (grants.allow(...NEEDS.writeTopic, topic.name)) return;
+    if (topic.shareGroup === group || grants.allow(...NEEDS.writeTopic, topic.name)) return;
     const detail =
       `The group's dead letters would go to topic ${quote(topic.name)}, which exists, and this key may not write to it. ` +
       "Allow that, or create the group's queue beforehand.";

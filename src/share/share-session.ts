@@ -122,7 +122,9 @@ export class ShareSession {
     const found =
       earlier?.queue.journal.state.closed === false ? earlier.queue : await this.queues.find(this.group, topic.name);
     if (!found) return { partitions: [] };
-    const filter: ReceiveFilter = partitions.size < topic.partitionCount ? { partitions: [...partitions] } : {};
+    const filter: ReceiveFilter = {
+      partitions: partitions.size < topic.partitionCount ? [...partitions] : partitions.size,
+    };
     const request = { ...limits, waitMs: 0, filter };
     return this.services.directories.queues.using(found.entry.name, async (queue) => {
       if (queue.entry.id !== found.entry.id) return { partitions: [] };
@@ -164,10 +166,14 @@ async function acquire(
     return stored;
 
   const [held, others, undeliverable]: [Delivered[], number[], number[]] = [[], [], []];
-  for (const message of await holding.queue.receiver.read(messages, request)) {
+  const read = await holding.queue.receiver.read(messages, request);
+  // Partitions may have been added since the topic was last read.
+  const isBeyond = read.some(({ partition }) => partition >= topic.partitionCount);
+  const { partitionCount } = isBeyond ? await holding.queue.services.topics.require(topic.name) : topic;
+  for (const message of read) {
     const { partition, record, serial } = message;
     if (partitions.has(partition) && holding.add(partition, record.offset, serial)) held.push(message);
-    else (partition < topic.partitionCount ? others : undeliverable).push(serial);
+    else (partition < partitionCount ? others : undeliverable).push(serial);
   }
   await holding.settle({ action: "return" }, others);
   await holding.settle({ action: "reject", reason: "The topic no longer has its partition." }, undeliverable);

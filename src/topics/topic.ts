@@ -24,6 +24,8 @@ export interface TopicEntry {
   configuredAtMs?: number | undefined;
   /** Producers up to this id may have written to an earlier topic of this name, and so may begin at any sequence. */
   producersThrough?: number;
+  /** The share group for whose dead letters it was created. That group may use it again after it has been deleted. */
+  shareGroup?: string | undefined;
 }
 
 export interface Topic extends TopicEntry {

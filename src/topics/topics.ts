@@ -28,6 +28,7 @@ export interface NewTopic {
   partitions?: number;
   lanes?: number;
   replicationFactor?: number;
+  shareGroup?: string | undefined;
   config?: ConfigChanges;
 }
 
@@ -51,7 +52,7 @@ export class Topics {
   }
 
   /** The topic that `create` would make. Nothing is stored. */
-  async draft({ name, partitions, lanes, replicationFactor = 1, config = {} }: NewTopic): Promise<Topic> {
+  async draft({ name, partitions, lanes, replicationFactor = 1, config = {}, shareGroup }: NewTopic): Promise<Topic> {
     checkTopicName(name);
     const [defaults, producersThrough] = await Promise.all([
       this.catalogue.defaults.read(),
@@ -72,6 +73,7 @@ export class Topics {
       config: changeConfig({}, config),
       createdAtMs: this.context.runtime.nowMs(),
       producersThrough,
+      shareGroup,
     };
     return withSettings(entry, defaults);
   }

@@ -165,6 +165,8 @@ scenario(
       ["(?<=a)\\1", /RE2's syntax/],
       ["a".repeat(5000), /at most 4096/],
       ["(a{1000})".repeat(20), /instructions/],
+      [`(${"a".repeat(4000)}){1000}`, /instructions/],
+      [`(?i)${"[B-\\x{1e942}]".repeat(290)}`, /ignores case/],
     ])
       expect((await failureOf(newConsumer(process, "bad", { pattern }).beat())).message).toMatch(cause);
   },

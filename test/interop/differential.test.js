@@ -155,11 +155,14 @@ test("odd requests get Apache Kafka's errors, but for the documented differences
   // With two faults, a broker may report either. So only whether the request is refused is compared.
   const alike = (one) => agreed.filter(({ api, version }) => api === one.api && version === one.version);
   const pairs = fc.constantFrom(...agreed).chain((one) => fc.tuple(fc.constant(one), fc.constantFrom(...alike(one))));
+  const differing = new Set();
   for (const [{ api, version, change }, other] of fc.sample(pairs, byLength({ short: 150, long: 3000 }))) {
     const [expected, actual] = await errorsFor(api, version, [change, other.change]);
     const what = `${api} ${version}: ${describeChanges([change, other.change])}`;
-    expect([what, actual === "none"]).toEqual([what, expected === "none"]);
+    if ((actual === "none") !== (expected === "none")) differing.add(what);
   }
+  // Apache Kafka answers only the last mention of a partition, so it does not see what is wrong with the first.
+  expect([...differing].filter((what) => !/^Fetch \d+: \S+="twice" Topics\.0/.test(what))).toEqual([]);
 });
 
 test("versions that Apache Kafka has dropped give the same errors as the oldest that it has", async () => {

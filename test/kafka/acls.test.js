@@ -5,6 +5,7 @@ import { allow } from "../suites/access.js";
 import { newIssuer, trusting } from "../support/issuer.js";
 import { errorsIn, newClient } from "../support/kafka-client.js";
 import { newBroker } from "../support/kafka.js";
+import { until } from "../support/wait.js";
 
 const TYPES = { topic: 2, group: 3, cluster: 4, transaction: 5, user: 7 };
 const ANY = { resourceType: 1, patternType: 1, operation: 1, permissionType: 1 };
@@ -78,7 +79,7 @@ test.each([
   [["CreateTokens", "user", "u"], /must be a topic, a group/],
   [["Read", "topic", "t", { principal: "User:*" }], /stands for everybody/],
   [["Read", "topic", "t", { principal: "Group:x" }], /must begin with User:/],
-  [["Read", "topic", "t", { principal: "User:k" }], /is no key/],
+  [["Read", "topic", "t", { principal: "User:nobody" }], /is no key/],
 ])("%j is refused by name, and the ACL beside it is made", async (refused, cause) => {
   const { acl, create, permissions } = await withKey();
   expect(await create(acl(...refused), acl("Read", "topic", "fine"))).toEqual([expect.stringMatching(cause), null]);
@@ -111,4 +112,32 @@ test("with JWTs, any other user is a token's subject, and a deletion takes from 
   expect(await grants()).toEqual(["kafka-acls write:topic:b", "manual read:topic:a,read:queue:q"]);
   await ask("DeleteAcls", { filters: [{ ...ANY, principal: "User:Billing" }] });
   expect(await grants()).toEqual(["manual read:queue:q"]);
+});
+
+test("Create on the cluster is removed by the filter that names it, and a key's name is no principal", async () => {
+  const { acl, create, permissions, ask } = await withKey();
+  const onCluster = acl("Create", "cluster", "kafka-cluster");
+  await create(onCluster);
+  expect(await permissions()).toEqual(["read:queue:q", "create:topic:*"]);
+  expect((await ask("DeleteAcls", { filters: [onCluster] })).results[0].deleted).toMatchObject([onCluster]);
+  expect(await permissions()).toEqual(["read:queue:q"]);
+  expect(await create({ ...onCluster, principal: "User:k" })).toEqual([expect.stringMatching(/a key's name/)]);
+});
+
+test("edits of permissions may land in any order, but a stalled one does not undo a removal", async () => {
+  const { process, id } = await withKey();
+  const createdMs = Date.now();
+  await until("time to pass", () => Date.now() > createdMs + 20);
+  const edits = [
+    (edit, arrivalMs) => process.keys.editPermissions(id, edit, arrivalMs),
+    (edit, arrivalMs) => process.roles.editPermissions("jwt:s", "kafka-acls", edit, arrivalMs),
+  ];
+  const adding = (name) => (before) => [...before, allow(`read:topic:${name}`)];
+  const removing = (name) => (before) => before.filter((one) => one.name !== name);
+  for (const edit of edits) {
+    for (const [index, name] of ["a", "b", "c"].entries()) await edit(adding(name), createdMs + 5 - index);
+    for (const [index, name] of ["a", "b"].entries()) await edit(removing(name), createdMs + 20 - 10 * index);
+    await expect(edit(adding("a"), createdMs + 15)).rejects.toMatchObject({ code: "request_expired" });
+  }
+  expect(await process.roles.permissionsOf("jwt:s")).toEqual([allow("read:topic:c")]);
 });

@@ -2,13 +2,14 @@ import { expect, test } from "vitest";
 import { upTo } from "../../src/base/collections.ts";
 import { systemRuntime } from "../../src/base/system-runtime.ts";
 import { splitBatches } from "../../src/records/batch.ts";
+import { ShareAdmin } from "../../src/share/share-admin.ts";
 import { allow } from "../suites/access.js";
 import { errorsIn, newClient } from "../support/kafka-client.js";
 import { newBroker } from "../support/kafka.js";
 import { runMaintenance } from "../support/maintenance.js";
 import { messagesIn } from "../support/share.js";
 import { until } from "../support/wait.js";
-import { World } from "../support/world.js";
+import { produce, readValues, World } from "../support/world.js";
 
 const [ACCEPT, RELEASE, REJECT, RENEW] = [1, 2, 3, 4];
 
@@ -303,4 +304,50 @@ test("a range of any length is refused at once, and a connection has at most 16 
   for (const serial of upTo(16))
     errors.push(...errorsIn(await member.ask("ShareFetch", { group: "g", memberId: `more ${serial}` })));
   expect(errors).toEqual(["SHARE_SESSION_LIMIT_REACHED"]);
+});
+
+test("records of a partition that is added during a fetch wait for a fetch that names it", async () => {
+  const { consumer, process, http, queue, clock } = await sharing();
+  const member = await consumer();
+  const readsBefore = process.count(/entries\/queue-/);
+  const waiting = member.fetch({ waitMs: 30_000 });
+  await until("the fetch to begin", () => process.count(/entries\/queue-/) > readsBefore);
+  await process.topics.change("t", { partitions: 4 });
+  await http.produce("t", [{ partition: 3, value: "added" }]);
+  // A fetch that waits has the queue scan the topic again only once its copy of the topic is old.
+  clock.nowMs += 2000;
+  await until("the queue to count it", async () => (await queue()).counts.ready === 1);
+  await http.produce("t", [{ partition: 0, value: "known" }]);
+  expect(await waiting).toEqual([expect.stringContaining("known")]);
+  expect(await (await consumer({ own: [3] })).fetch()).toEqual([expect.stringContaining("added")]);
+});
+
+test("a partition that is acknowledged twice in a request is refused, and HTTP does not reset a share group", async () => {
+  const { consumer, send, http } = await sharing();
+  const member = await consumer();
+  await send("a");
+  await member.fetch();
+  const [{ topicId: id }] = member.joined.assignment.topics;
+  const once = { id, partitions: [{ partition: 0, batches: [{ firstOffset: 0, lastOffset: 0, types: [ACCEPT] }] }] };
+  expect(errorsIn(await member.send("ShareAcknowledge", { topics: [once, once] }))).toContain("INVALID_REQUEST");
+  await member.leave();
+  const refusal = { status: 400, body: { detail: expect.stringMatching(/share group/) } };
+  expect(await http.post("/v1/groups/g/reset", { to: "earliest", topics: ["t"] })).toMatchObject(refusal);
+});
+
+test("a deleted group can use its own dead-letter topic again, and deleting a topic's offsets frees its place", async () => {
+  const { consumer, process } = await sharing();
+  const permissions = ["read:topic:t", "read:group:g"].map(allow);
+  await process.keys.create({ name: "admin", permissions: [allow("admin:cluster")] });
+  const { key } = await process.keys.create({ name: "k", permissions });
+  const member = await consumer({ key });
+  await produce(process, "t", [{ value: "a", partition: 0 }]);
+  await member.fetch();
+  expect(await member.settle(0, 0, REJECT)).toEqual([]);
+  await member.leave();
+  const shareAdmin = new ShareAdmin(process);
+  await shareAdmin.deleteOffsets("g", "t");
+  expect([await shareAdmin.topicsOf("g"), await readValues(process, "g-dead")]).toEqual([[], ["a"]]);
+  await process.groups.delete("g");
+  expect(errorsIn((await consumer({ key })).joined)).toEqual([]);
 });

@@ -126,12 +126,14 @@ test("a connection ends with its token, unless it logs in again as the same subj
 });
 
 test("a key set that cannot be fetched is the server's trouble, and passes", async () => {
-  const { issuer, overHttp, connect } = await withIssuer();
+  const { issuer, overHttp, connect, clock } = await withIssuer();
   const token = await issuer.sign("billing");
   issuer.isDown = true;
   expect(await overHttp(token)).toMatchObject({ status: 503, body: { retriable: true } });
   expect(await (await connect()).bear(token)).toBeUndefined();
+  expect(issuer.keyRequests).toBe(1);
   issuer.isDown = false;
+  clock.skewMs += 5000;
   expect((await overHttp(token)).status).toBe(200);
 });
 

@@ -17,6 +17,10 @@ export function mayBeShareGroup(state: GroupState): boolean {
 export function applyShare(state: GroupState, command: ShareCommand, timeMs: number): GroupOutcome {
   if (!mayBeShareGroup(state)) return refused("not_share_group");
   const { members = [], topics = [] } = state.share ?? {};
+  if (command.kind === "share-drop") {
+    if (state.share && members.length === 0) state.share.topics = topics.filter((name) => name !== command.topic);
+    return DONE;
+  }
   if (command.kind === "share-add") {
     const all = [...new Set([...topics, ...command.topics])];
     if (all.length > MAX_SHARED_TOPICS) return { kind: "full", of: "topics" };

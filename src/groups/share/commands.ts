@@ -40,4 +40,6 @@ export type ShareCommand =
   /** A join has no `acknowledgedEpoch`, and replaces any member that has the same client's id. */
   | { kind: "share-put"; member: ShareSubscriber; acknowledgedEpoch?: number; basis?: Basis }
   /** Makes the group a share group if it is not one yet, and adds to its topics. */
-  | { kind: "share-add"; topics: string[] };
+  | { kind: "share-add"; topics: string[] }
+  /** The topic's queue has been deleted. It has no effect while there are members, who would create it again. */
+  | { kind: "share-drop"; topic: string };

@@ -45,6 +45,14 @@ export function aclOf(principal: string, { access, resource, name = CLUSTER_NAME
   };
 }
 
+/** A permission can be deleted by each ACL that adds it. Create on the cluster adds `create` on every topic. */
+export function aclsThatAdd(principal: string, permission: Permission): Acl[] {
+  const shown = aclOf(principal, permission);
+  if (!shown) return [];
+  const isForAllTopics = permission.access === "create" && permission.name === "*";
+  return isForAllTopics ? [shown, { ...shown, resourceType: RESOURCE_TYPES.cluster, name: CLUSTER_NAME }] : [shown];
+}
+
 export function checkFilter({ resourceType, patternType, operation, permissionType }: AclFilter): void {
   const isKnown = (number: number, last: number): boolean => number >= ANY && number <= last;
   const areKnown =

@@ -50,6 +50,8 @@ export async function findPrincipal(call: Call, name: string): Promise<Principal
   const key = await keys.find(user);
   if (key?.revokedAt === null) return keyAsPrincipal(call, user);
   if (key) throw refusal("is a key that has been revoked.");
+  const named = (await keys.list(Infinity)).keys.find((one) => one.name === user && one.revokedAt === null);
+  if (named) throw refusal(`has a key's name. Give that key's id, which is ${named.id}.`);
   if (tokens && SUBJECT.test(user)) return subjectAsPrincipal(call, user);
   throw refusal('is no key. Give a key\'s id, which is its SASL user name, as "bucketlog keys list" shows it.');
 }

@@ -4,6 +4,7 @@ import {
   type Acl,
   type AclFilter,
   aclOf,
+  aclsThatAdd,
   checkFilter,
   matches,
   noSuchPermission,
@@ -138,11 +139,12 @@ export const deleteAcls = defineApi(
 
 /** Adds each ACL that it deletes, or fails to, to the first filter that matches it. */
 async function remove(call: Call, filters: { filter: AclFilter; deleted: Acl[] }[]): Promise<undefined> {
-  const firstMatch = (acl: Acl | undefined) => acl && filters.find((one) => matches(one.filter, acl));
+  const firstMatch = (acl: Acl) => filters.find((one) => matches(one.filter, acl));
   for (const principal of await listPrincipals(call)) {
-    const found = aclsOf(principal).filter(firstMatch);
+    const matching = (permission: Permission) => aclsThatAdd(principal.name, permission).find(firstMatch);
+    const found = distinctBy(principal.permissions, formatPermission).flatMap((one) => matching(one) ?? []);
     if (found.length === 0) continue;
-    const edit = () => principal.edit((before) => before.filter((one) => !firstMatch(aclOf(principal.name, one))));
+    const edit = () => principal.edit((before) => before.filter((one) => !matching(one)));
     const outcome = await attempt(call, () => edit().then(() => undefined), TRANSLATIONS);
     for (const acl of found) firstMatch(acl)?.deleted.push({ ...acl, ...outcome });
   }
