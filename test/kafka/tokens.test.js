@@ -161,6 +161,7 @@ test("the flags take a key set from a safe URL or a file, and name what is wrong
     [flags("http://issuer.example/keys"), /must be an https URL/],
     [{ ...flags("https://issuer.example/keys"), allowKeyless: true }, /leave out --allow-keyless/],
     [saved(Buffer.from(`\ufeff${JSON.stringify(keySet)}`, "utf16le")), /as JSON in UTF-8/],
+    [saved(JSON.stringify({ keys: [{ ...keySet.keys[0], kty: "ec" }] })), /kty is "ec"/],
     [saved(JSON.stringify(keySet.keys[0])), /not a JSON Web Key Set/],
     [saved(JSON.stringify({ keys: [{ ...keySet.keys[0], d: "private" }] })), /only public keys/],
   ])

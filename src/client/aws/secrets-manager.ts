@@ -77,7 +77,8 @@ async function getSecretValue(id: string, url: string, region: string): Promise<
   const { SecretString: secret, __type: type } = parseAnswer(text);
   if (response.ok) {
     const key = typeof secret === "string" ? secret.trim() : "";
-    if (/^(?![{"])[!-~]+$/.test(key)) return key;
+    // A generated secret may have any punctuation, so only what has the form of JSON is refused.
+    if (/^(?!\{".*\}$|".*"$)[!-~]+$/.test(key)) return key;
     throw failure("wrong_usage", "it holds no API key", "Its value must be the key alone, as plain text");
   }
   // Only the error's name is shown. AWS's message about a bad signature repeats the session token.

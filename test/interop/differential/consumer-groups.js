@@ -121,8 +121,9 @@ async function rollingScript(session, Topic, joining) {
     ProtocolType: "consumer",
     Protocols,
   };
-  let { MemberID, Generation, ErrorCode } = await session.send("JoinGroup", classic);
-  if (ErrorCode !== 0) ({ MemberID, Generation } = await session.send("JoinGroup", { ...classic, MemberID }));
+  const first = await session.send("JoinGroup", classic);
+  let { MemberID, Generation } = first;
+  if (first.ErrorCode !== 0) ({ MemberID, Generation } = await session.send("JoinGroup", { ...classic, MemberID }));
   const own = () => ({ Group, MemberID, Generation });
   const sync = (label, ...partitions) => {
     const MemberAssignment = base64(encodeAssignment(partitions.map((partition) => ({ topic: Topic, partition }))));
