@@ -19,6 +19,7 @@ const isOn = (name: string): boolean | undefined =>
 const SPELLINGS: Partial<Record<string, string>> = {
   backup: "backupDays",
   fastIntake: "fastIntakeZoneIds",
+  glue: "glueDatabaseName",
   jwt: "jwtIssuer, jwtAudience and jwtKeySetUrl",
 };
 for (const name of [
@@ -31,6 +32,7 @@ for (const name of [
   "keyRotation",
   "fastIntake",
   "jwt",
+  "glue",
 ]) {
   const remedy = `Use ${SPELLINGS[name] ?? "the construct in an app of your own"}.`;
   if (option(name, String) !== undefined) throw new Error(`${name} cannot be set from the context. ${remedy}`);
@@ -53,6 +55,7 @@ new Bucketlog(stack, "Log", {
   autoCreateTopics: isOn("autoCreateTopics"),
   corsOrigins: option("corsOrigins", (text) => text.split(",")),
   jwt: issuer || audience || keySetUrl ? { issuer, audience, keySetUrl } : undefined,
+  glue: option("glueDatabaseName", (databaseName) => ({ databaseName })),
   triggers: isOn("triggers"),
   allowWebhooks: isOn("allowWebhooks"),
   triggerAlarms: isOn("triggerAlarms"),

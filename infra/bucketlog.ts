@@ -23,6 +23,7 @@ import { Servers } from "./servers.ts";
 import { createSetup } from "./setup.ts";
 import { deployedNameOf, rootStackOf } from "./stacks.ts";
 import { createStorage, type Storage } from "./storage.ts";
+import { allowReadingTables, createGlueDatabase, type GlueDatabase } from "./tables.ts";
 import { Triggers } from "./triggers.ts";
 
 /** Bucketlog on Lambda, S3 and DynamoDB: an HTTPS endpoint that needs a key or a role, and scales to zero. */
@@ -47,6 +48,7 @@ export class Bucketlog extends BucketlogBase {
   protected readonly log: Log;
   protected override readonly setup: IFunction;
   private readonly api: Api;
+  private readonly glueDatabase: GlueDatabase | undefined;
 
   constructor(scope: Construct, id: string, props: BucketlogProps = {}) {
     super(scope, id);
@@ -55,6 +57,7 @@ export class Bucketlog extends BucketlogBase {
     const storage = createStorage(this, props);
     ({ bucket: this.bucket, table: this.table } = storage);
     const maintenance = createMaintenance(this, storage, props);
+    this.glueDatabase = props.glue && createGlueDatabase(this, props.glue, maintenance);
     const { setup, declarations } = createSetup(this, storage, props);
     this.setup = setup;
     this.api = createApi(this, storage, maintenance, props);
@@ -110,6 +113,11 @@ export class Bucketlog extends BucketlogBase {
   /** With `iamAuth`, lets a principal reach the endpoint. It still needs a key, or permissions for its role. */
   grantInvoke(grantee: IGrantable): Grant {
     return this.api.grantInvoke(grantee);
+  }
+
+  /** Lets a principal read every topic's table from the bucket, and with the option `glue`, find them in Glue. */
+  grantReadTables(grantee: IGrantable): void {
+    allowReadingTables(grantee, this.bucket, this.bucket.encryptionKey ?? this.log.encryptionKey, this.glueDatabase);
   }
 
   /**

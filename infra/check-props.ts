@@ -7,6 +7,7 @@ import type {
   BucketlogAttributes,
   BucketlogProps,
   FastIntakeProps,
+  GlueProps,
   GrantProps,
   JwtProps,
   KeyRotation,
@@ -35,6 +36,7 @@ export function checkProps(props: BucketlogProps): void {
     throw invalid("servers.direct", `${problem}. Leave out either direct or tls.`);
   }
   if (props.jwt !== undefined) checkJwt(props.jwt);
+  if (props.glue !== undefined) checkGlue(props.glue);
   if (props.fastIntake !== undefined) checkFastIntake(props.fastIntake, props);
   checkGrantProps(props);
 }
@@ -128,4 +130,11 @@ function checkJwt(jwt: JwtProps): void {
   for (const field of fields) if (!jwt[field]) throw invalid(`jwt.${field}`, "it is required.");
   if (!Token.isUnresolved(jwt.keySetUrl) && !(URL.canParse(jwt.keySetUrl) && /^https:/i.test(jwt.keySetUrl)))
     throw invalid("jwt.keySetUrl", "it must be an https URL.");
+}
+
+function checkGlue(glue: GlueProps): void {
+  checkFields("glue", glue, ["databaseName"]);
+  const name: unknown = glue.databaseName;
+  if (typeof name !== "string" || !(Token.isUnresolved(name) || /^[a-z\d_]{1,255}$/.test(name)))
+    throw invalid("glue.databaseName", 'it must be lower-case letters, digits and "_", as Athena needs.');
 }

@@ -9,6 +9,7 @@ export type {
   DeclaredKey,
   FastIntakeProps,
   GrantProps,
+  GlueProps,
   JwtProps,
   KafkaEndpoint,
   KeyPermission,

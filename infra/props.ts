@@ -88,7 +88,7 @@ export interface KeyProps {
 
 export interface KeyPermission {
   readonly access: "read" | "write" | "admin" | "create";
-  readonly resource: "topic" | "group" | "queue" | "subscription" | "transaction" | "cluster";
+  readonly resource: "topic" | "group" | "queue" | "subscription" | "transaction" | "subject" | "cluster";
   /** A name, or a prefix followed by `*`. The cluster has none. */
   readonly name?: string;
 }
@@ -185,6 +185,8 @@ export interface BucketlogProps extends GrantProps {
   readonly corsOrigins?: readonly string[];
   /** Lets callers of the API and of the servers send this issuer's JWTs in place of keys. */
   readonly jwt?: JwtProps;
+  /** Creates a Glue database that has each topic's table, so that Athena can query them. */
+  readonly glue?: GlueProps;
 
   /** Keeps triggers on, so that other apps can add them. Within this app, the first trigger turns them on by itself. */
   readonly triggers?: boolean;
@@ -223,6 +225,11 @@ export interface BucketlogProps extends GrantProps {
   readonly dashboard?: boolean;
   /** False turns off the functions' request log and metrics, except for the one metric that an alarm needs. */
   readonly metrics?: boolean;
+}
+
+export interface GlueProps {
+  /** Lower-case letters, digits and `_`. It must not exist yet. */
+  readonly databaseName: string;
 }
 
 export interface JwtProps {

@@ -17,7 +17,8 @@ interface Needs {
 const WHOLE_TABLE = ["GetItem", "Query", "PutItem", "UpdateItem", "DeleteItem", "BatchWriteItem"];
 /** Whatever produces needs both, since a flush may go under either. */
 const FLUSHES = ["log/intake/", "log/flushes/"];
-const ALL_OBJECTS = [...FLUSHES, "log/segments/", "log/queues/", "log/checkpoints/", "log/marks/"];
+export const TABLES = "log/tables/";
+const ALL_OBJECTS = [...FLUSHES, "log/segments/", "log/queues/", "log/checkpoints/", "log/marks/", TABLES];
 
 const PRODUCE_AND_CONSUME = {
   table: WHOLE_TABLE,

@@ -3,6 +3,9 @@ import { Roles } from "./auth/roles.ts";
 import type { TokenIssuer } from "./auth/token-issuer.ts";
 import { Tokens } from "./auth/tokens.ts";
 import { AnswerBudget } from "./base/answer-budget.ts";
+import { lazily } from "./base/async.ts";
+import { DEFAULT_TABLE_TUNING, type TableTuning } from "./tables/tuning.ts";
+import type { Schemas } from "./schemas/schemas.ts";
 import { Background } from "./base/background.ts";
 import { ByteCache } from "./base/byte-cache.ts";
 import { Meter } from "./base/meter.ts";
@@ -80,6 +83,9 @@ export interface Options {
   cluster?: Partial<ClusterTuning>;
   queues?: Partial<QueueTuning>;
   transactions?: Partial<TransactionTuning>;
+  tables?: Partial<TableTuning>;
+  /** What turns an object's key into the path by which other programs read it, such as `s3://bucket/`. */
+  objectsRoot?: string;
 }
 
 /** The services of one process. Whatever they hold in memory between requests is a cache. */
@@ -104,6 +110,8 @@ export interface Bucketlog extends ClusterServices {
   keys: Keys;
   roles: Roles;
   tokens: Tokens | undefined;
+  /** Loaded at its first use. */
+  schemas(): Promise<Schemas>;
   answerBudget: AnswerBudget;
 }
 
@@ -164,7 +172,9 @@ export function createBucketlog(
   const groupServices = { ...forReading, defaults: catalogue.defaults };
   const groups = new Directory(context, groupKind(groupServices), journalTuning);
   const forGroups = { ...groupServices, directory: groups };
-  const producer = new Producer(context, topics, lanes, produceTuning, options.autoCreateTopics ?? false);
+  const schemas = lazily(async () => new (await import("./schemas/schemas.ts")).Schemas(context));
+  const schemaRules = async () => (await schemas()).rules;
+  const producer = new Producer(context, topics, lanes, produceTuning, options.autoCreateTopics ?? false, schemaRules);
   const forQueues = { ...forReading, producer, tuning: { ...DEFAULT_QUEUE_TUNING, ...options.queues } };
   const queues = new Directory(context, queueKind(forQueues), journalTuning);
   const consumers = new Consumers(forGroups);
@@ -212,12 +222,19 @@ export function createBucketlog(
     keys: new Keys(context),
     roles,
     tokens: options.tokenIssuer && new Tokens(runtime, roles, options.tokenIssuer),
+    schemas,
     answerBudget: new AnswerBudget(runtime, observer, options.maxAnswerBytes ?? produceTuning.maxBufferedBytes),
     kinds,
     leases: new Leases(context, clusterTuning.leaseMs),
     laneMaintenance: new LaneMaintenance(context, catalogue, maintenanceTuning),
     marks,
     garbageCollector: new GarbageCollector(context, lanes, marks, kinds),
+    tables: lazily(async () => {
+      const { TableMaintenance } = await import("./tables/table-maintenance.ts");
+      const tuning = { ...DEFAULT_TABLE_TUNING, ...options.tables };
+      const root = options.objectsRoot ?? "";
+      return new TableMaintenance({ context, catalogue, lanes, reader, schemas: await schemas(), tuning, root });
+    }),
     clusterTuning,
     trimDelayMs: journalTuning.trimDelayMs,
   };

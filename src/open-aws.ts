@@ -38,6 +38,7 @@ export async function openOnAws(
   const bucketlog = createBucketlog({ ...stores, objects: openedOnUse(checked) }, systemRuntime, observer, {
     ...options,
     fastIntake: fastIntake?.open,
+    objectsRoot: `s3://${storage.bucket}/`,
   });
   return closable(bucketlog, { ...stores, close }, `S3 bucket ${storage.bucket} and DynamoDB table ${storage.table}`);
 }

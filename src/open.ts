@@ -38,6 +38,7 @@ export async function openBucketlog(
   const bucketlog = createBucketlog(stores, systemRuntime, observer, {
     ...options,
     checkRoom: stores.checkRoom,
+    objectsRoot: stores.objectsRoot,
     autoCreateTopics: options.autoCreateTopics ?? true,
     cacheBytes: options.cacheBytes ?? EMBEDDED.cacheBytes,
     produce: { ...EMBEDDED.produce, ...options.produce },

@@ -1,7 +1,7 @@
 import { BucketlogError, invalid } from "../base/errors.ts";
 import { escapeControls, quote } from "../base/text.ts";
 
-export const RESOURCES = ["topic", "group", "queue", "subscription", "transaction", "cluster"] as const;
+export const RESOURCES = ["topic", "group", "queue", "subscription", "transaction", "subject", "cluster"] as const;
 export const ACCESSES = ["read", "write", "admin", "create"] as const;
 export const MAX_PERMISSIONS = 100;
 
@@ -70,7 +70,7 @@ export function parsePermission(text: string): Permission | undefined {
   if (text === "read:cluster") return { access: "read", resource: "cluster" };
   if (text === "admin:cluster") return CLUSTER_ADMIN;
   const [, access, resource, name] =
-    /^(read|write|admin|create):(topic|group|queue|subscription|transaction):(.+)$/.exec(text) ?? [];
+    /^(read|write|admin|create):(topic|group|queue|subscription|transaction|subject):(.+)$/.exec(text) ?? [];
   return name === undefined ? undefined : { access: access as Access, resource: resource as Resource, name };
 }
 
@@ -97,9 +97,8 @@ export function problemWith({ access, resource, name }: Permission): string | un
   if (resource === "cluster") {
     return name !== undefined || access === "write" ? "the cluster takes read or admin, and has no name." : undefined;
   }
-  const isValid =
-    resource !== "group" && resource !== "transaction"
-      ? /^(?=.)[\w.-]{0,249}\*?$/.test(name ?? "")
-      : name !== undefined && /^(?=.)[^*]{0,255}\*?$/.test(name) && escapeControls(name) === name;
+  const isValid = !["group", "transaction", "subject"].includes(resource)
+    ? /^(?=.)[\w.-]{0,249}\*?$/.test(name ?? "")
+    : name !== undefined && /^(?=.)[^*]{0,255}\*?$/.test(name) && escapeControls(name) === name;
   return isValid ? undefined : `name must be a ${resource}'s name, or a prefix followed by "*".`;
 }

@@ -40,6 +40,9 @@ const KIND_CODES = {
   flush: 26,
   transaction: 27,
   settings: 28,
+  schema: 29,
+  subject: 30,
+  table: 31,
 } as const;
 export type EnvelopeKind = keyof typeof KIND_CODES;
 

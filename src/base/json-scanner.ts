@@ -75,6 +75,7 @@ export class JsonScanner {
   constructor(
     private readonly bytes: Buffer,
     private readonly keepsRaw: (fieldName: string) => boolean,
+    private readonly numberOf: (text: string) => unknown = Number,
   ) {}
 
   parse(start = 0, end = this.bytes.length): unknown {
@@ -175,7 +176,8 @@ export class JsonScanner {
     const text = this.bytes.toString("latin1", this.position, at);
     if (!LITERAL.test(text)) throw this.unexpected("a value");
     this.position = at;
-    return build ? JSON.parse(text) : undefined;
+    if (!build) return undefined;
+    return /^[tfn]/.test(text) ? JSON.parse(text) : this.numberOf(text);
   }
 
   /** The next byte that is not white space. */

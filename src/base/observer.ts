@@ -80,7 +80,10 @@ export const RARE_TRANSACTION_PATHS = [
   "transactional_id_expired",
 ] as const;
 
-export type RarePath = (typeof RARE_PATHS | typeof RARE_DISPATCH_PATHS | typeof RARE_TRANSACTION_PATHS)[number];
+export type RarePath =
+  | (typeof RARE_PATHS | typeof RARE_DISPATCH_PATHS | typeof RARE_TRANSACTION_PATHS)[number]
+  | "table_commit_lost"
+  | "table_files_merged";
 
 /** Where the core reports what it cannot tell a caller. Messages never hold record contents. */
 export interface Observer {

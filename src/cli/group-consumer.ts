@@ -17,6 +17,7 @@ export interface GroupOptions {
   from: "earliest" | "latest";
   sessionTimeoutMs?: number;
   exitAtEnd?: boolean;
+  value?: { schema: object };
 }
 
 /** Reads a topic as a member of a group. After each poll it commits what was printed, and at the end it leaves. */
@@ -44,6 +45,7 @@ export class GroupConsumer {
       this.ends = new Map(partitions.map(({ partition, latest }) => [keyOf({ topic, partition }), latest]));
     }
     const session = new ConsumerSession(this.transport, {
+      ...(this.options.value && { value: this.options.value }),
       group,
       topics: [topic],
       autoOffsetReset: from,

@@ -1,6 +1,6 @@
 import { countThatFit } from "../base/collections.ts";
 import { MIB, sum } from "../base/sizes.ts";
-import { append, refusedRecordOf, type SendingOptions } from "../client/produce-request.ts";
+import { append, refusedRecordOf } from "../client/produce-request.ts";
 import type { Transport } from "../client/transport.ts";
 import { LineError } from "./lines.ts";
 
@@ -25,7 +25,7 @@ export class LineSender {
   constructor(
     private readonly transport: Transport,
     private readonly topic: string,
-    private readonly partitioner: SendingOptions["partitioner"],
+    private readonly options: Parameters<typeof append>[3],
     /** Called as soon as a request fails, since the caller may be waiting for input that never comes. */
     private readonly onFailure: () => void,
   ) {}
@@ -57,7 +57,7 @@ export class LineSender {
     this.sentThroughLine = records.at(-1)?.lineNumber ?? 0;
     try {
       const encoded = records.map(({ json }) => json);
-      await append(this.transport, this.topic, encoded, { partitioner: this.partitioner });
+      await append(this.transport, this.topic, encoded, this.options);
     } catch (error) {
       const { index = -1, problem = "" } = refusedRecordOf(error) ?? {};
       const refused = records[index];

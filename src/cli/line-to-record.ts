@@ -16,6 +16,7 @@ export interface RecordFlags {
   ttlMs?: number;
   priority?: number;
   skipBlank?: boolean;
+  schema?: boolean;
 }
 
 /** Returns a function that converts a line to a record as JSON text, or to undefined if the line is skipped. */
@@ -25,16 +26,21 @@ export function recordMaker(flags: RecordFlags): (line: Line) => string | undefi
   const sharedFields = JSON.stringify({ partition, delayMs, ttlMs, priority, headers }).slice(1, -1);
   const end = sharedFields ? `,${sharedFields}}` : "}";
   // A blank line has no key and is not JSON, so the key flags skip it.
-  const skipsBlank = flags.skipBlank === true || keySeparator !== undefined || keyField !== undefined;
+  const skipsBlank =
+    flags.skipBlank === true || flags.schema === true || keySeparator !== undefined || keyField !== undefined;
+
+  const valueField = (bytes: Buffer): string =>
+    flags.schema ? `"value":${JSON.stringify(bytes.toString())}` : field("value", bytes);
 
   return (line) => {
     const { bytes } = line;
     const at = keySeparator ? bytes.indexOf(keySeparator) : -1;
     if (skipsBlank && at === -1 && bytes.every((byte) => byte === 0x20 || byte === 0x09)) return undefined;
-    if (keyField !== undefined) return `{${field("key", keyIn(line, keyField))},${field("value", bytes)}${end}`;
-    if (!keySeparator) return `{${field("value", bytes)}${end}`;
+    if (flags.schema && !isUtf8(bytes)) throw new LineError(line.number, "it is not valid UTF-8, so it is not JSON.");
+    if (keyField !== undefined) return `{${field("key", keyIn(line, keyField))},${valueField(bytes)}${end}`;
+    if (!keySeparator) return `{${valueField(bytes)}${end}`;
     if (at === -1) throw new LineError(line.number, `it has no ${quote(keySeparator.toString())} to end its key.`);
-    return `{${field("key", bytes.subarray(0, at))},${field("value", bytes.subarray(at + keySeparator.length))}${end}`;
+    return `{${field("key", bytes.subarray(0, at))},${valueField(bytes.subarray(at + keySeparator.length))}${end}`;
   };
 }
 

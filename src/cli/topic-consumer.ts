@@ -6,6 +6,7 @@ import { Admin } from "../client/admin.ts";
 import { BucketlogClientError } from "../client/errors.ts";
 import { checkSameTopic, fetchOnce } from "../client/fetch-request.ts";
 import type { FetchAnswer, PartitionDescription, WireRecord } from "../client/api-types.ts";
+import { readingQueryOf } from "../client/serializers.ts";
 import type { Transport } from "../client/transport.ts";
 import { pause } from "../client/timers-and-signals.ts";
 import { CommandFailed } from "./exit-codes.ts";
@@ -22,6 +23,7 @@ export interface ConsumeOptions {
   partition?: number;
   from: From;
   exitAtEnd?: boolean;
+  value?: { schema: object };
 }
 
 /** Reads a topic's partitions round-robin, without a group. Records keep their order within each partition. */
@@ -117,6 +119,7 @@ export class TopicConsumer {
     const query = { offset: this.positions.get(partition) ?? "earliest", ...limits };
     return fetchOnce(this.transport, this.options.topic, partition, {
       ...query,
+      ...readingQueryOf(this.options),
       topicId: this.topicId,
       signal: this.ended.signal,
     });

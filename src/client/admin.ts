@@ -95,6 +95,11 @@ export class Admin {
     return this.listAll("topics", options);
   }
 
+  /** Deletes the rows of the topic's table. While it is enabled, it is filled again from the records that the topic has. */
+  async dropTable(topic: string, { signal }: Abortable = {}): Promise<void> {
+    await this.send("DELETE", `${topicPath(topic)}/table`, { idempotent: true, signal });
+  }
+
   describeTopic(name: string, { sizes, signal }: Abortable & { sizes?: boolean } = {}): Promise<TopicDescription> {
     return this.send("GET", topicPath(name), { query: { sizes: sizes ? "true" : undefined }, signal });
   }

@@ -9,6 +9,7 @@ export interface FetchQuery extends Abortable {
   offset?: number | "earliest" | "latest";
   timestamp?: number;
   key?: string;
+  encoding?: "schema-text";
   maxRecords?: number;
   maxBytes?: number;
   waitMs?: number;

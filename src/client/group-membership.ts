@@ -1,3 +1,4 @@
+import { readingQueryOf } from "./serializers.ts";
 import { randomId } from "./produce-request.ts";
 import { type BucketlogClientError, hasCode } from "./errors.ts";
 import { groupPath } from "./url-paths.ts";
@@ -42,7 +43,7 @@ export class GroupMembership {
 
   constructor(
     private readonly transport: Transport,
-    private readonly options: MembershipOptions,
+    private readonly options: MembershipOptions & Parameters<typeof readingQueryOf>[0],
     private readonly hooks: { isStuck: () => boolean; onFenced: () => void; onRebalancing: () => void },
   ) {
     this.instanceId = options.instanceId ?? randomId();
@@ -64,7 +65,11 @@ export class GroupMembership {
     const settings = { topics, autoOffsetReset, sessionTimeoutMs, maxRecords, maxBytes, minBytes };
     const body = { ...settings, instanceId, cursor, ...fields };
     try {
-      const answer = await this.sendWatched<PollAnswer>("poll", body, { ...ending, waitMs: fields.waitMs });
+      const answer = await this.sendWatched<PollAnswer>("poll", body, {
+        ...ending,
+        query: readingQueryOf(this.options),
+        waitMs: fields.waitMs,
+      });
       this.cursor = answer.cursor;
       this.isReplacing = false;
       this.contactAtMs = Date.now();

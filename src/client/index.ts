@@ -1,7 +1,8 @@
 // The public API of `bucketlog/client`. It stays compatible from one release to the next.
 export { BucketlogClient } from "./client.ts";
 export { BucketlogClientError, type ErrorCode, hasCode } from "./errors.ts";
-export { bytes, json, type Serializer, text } from "./serializers.ts";
+export { schema } from "./schema-serializer.ts";
+export { bytes, json, type SchemaChoice, type Serializer, text } from "./serializers.ts";
 
 export type { AppendOptions } from "./produce-request.ts";
 export type { Admin, NewTopic, OffsetReset, QueueDefinition, SubscriptionDefinition, TopicChanges } from "./admin.ts";

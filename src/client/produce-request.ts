@@ -1,7 +1,8 @@
 import { BucketlogClientError } from "./errors.ts";
 import { topicPath } from "./url-paths.ts";
 import type { Placement } from "./api-types.ts";
-import type { Transport } from "./transport.ts";
+import { writingQueryOf } from "./serializers.ts";
+import type { Call, Transport } from "./transport.ts";
 
 /** Compressing a smaller body would cost more than it saves. */
 const MIN_COMPRESSED_LENGTH = 1024;
@@ -28,10 +29,11 @@ export async function append(
   transport: Transport,
   topic: string,
   records: readonly string[],
-  options: SendingOptions & AppendOptions,
+  options: SendingOptions & AppendOptions & Parameters<typeof writingQueryOf>[0],
 ): Promise<Placement[]> {
   const body = `{${recordFields(records, options.expectedOffset)}}`;
-  return (await sendRecords<{ results: Placement[] }>(transport, `${topicPath(topic)}/records`, body, options)).results;
+  const path = `${topicPath(topic)}/records`;
+  return (await sendRecords<{ results: Placement[] }>(transport, path, body, options, writingQueryOf(options))).results;
 }
 
 /** As JSON, without the braces. */
@@ -46,12 +48,13 @@ export async function sendRecords<Answer>(
   path: string,
   body: string,
   { compression, partitioner, idempotencyKey = randomId(), signal }: SendingOptions & AppendOptions,
+  query?: Call["query"],
 ): Promise<Answer> {
   const gzipped = compression === "gzip" && body.length >= MIN_COMPRESSED_LENGTH;
   return transport.send<Answer>({
     method: "POST",
     path,
-    query: { partitioner },
+    query: { ...query, partitioner },
     headers: { "idempotency-key": idempotencyKey, ...(gzipped && GZIP_HEADERS) },
     body: gzipped
       ? await new Response(new Blob([body]).stream().pipeThrough(new CompressionStream("gzip"))).arrayBuffer()

@@ -1,7 +1,7 @@
 import { hasCode } from "./errors.ts";
 import { queuePath } from "./url-paths.ts";
 import { decodeRecord, type StoredRecord } from "./records.ts";
-import type { Serializers } from "./serializers.ts";
+import { readingQueryOf, type Serializers } from "./serializers.ts";
 import type { Abortable, Delivery, ReceiveAnswer } from "./api-types.ts";
 import type { Call, Transport } from "./transport.ts";
 
@@ -43,7 +43,12 @@ export class QueueRequests<Value, Key> {
 
   receiveAsSent({ signal, giveUp, ...fields }: Receiving): Promise<ReceiveAnswer> {
     // Retrying is safe: if a response is lost, its messages are delivered again after their visibility timeout.
-    return this.transport.post(`${this.path}/receive`, fields, { waitMs: fields.waitMs, giveUp, signal });
+    return this.transport.post(`${this.path}/receive`, fields, {
+      query: readingQueryOf(this.serializers),
+      waitMs: fields.waitMs,
+      giveUp,
+      signal,
+    });
   }
 
   /** Rejects any message that a serializer cannot read. `isEmpty` is true only if no message was ready. */

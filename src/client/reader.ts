@@ -1,4 +1,5 @@
 import { decodeRecords, type ReadingOptions, type StoredRecord } from "./records.ts";
+import { readingQueryOf } from "./serializers.ts";
 import { fetchOnce } from "./fetch-request.ts";
 import { type Abortable, type FetchAnswer, type Start, startOnWire } from "./api-types.ts";
 import type { Transport } from "./transport.ts";
@@ -78,7 +79,12 @@ export class Reader<Value = string, Key = string> implements AsyncIterable<Store
     // Resolve "latest" or a time without waiting, so that a retry cannot resolve it to a later offset.
     const waitMs = untilEnd || this.nextOffset === undefined ? 0 : WAIT_MS;
     const query = { ...(typeof start === "object" ? start : { offset: start }), key, maxRecords, maxBytes, waitMs };
-    return fetchOnce(this.transport, this.topic, partition, { ...query, topicId: this.topicId, signal });
+    return fetchOnce(this.transport, this.topic, partition, {
+      ...query,
+      ...readingQueryOf(this.options),
+      topicId: this.topicId,
+      signal,
+    });
   }
 
   private warnOfOtherPartitions({ partitionCount = 1 }: FetchAnswer): void {

@@ -52,6 +52,8 @@ export function encodeRecord<Value, Key>(record: NewRecord<Value, Key>, serializ
   const { key, value, partition, timestamp, delayMs, ttlMs, priority, headers } = record;
   if (value === undefined)
     throw new BucketlogClientError("wrong_usage", "A record needs a value, or null for a tombstone.");
+  if (serializers.key?.schema)
+    throw new BucketlogClientError("wrong_usage", "The schema serializer is only for values.");
   const listed = headers && listOf(headers);
   return JSON.stringify({
     ...(key !== undefined &&
@@ -113,7 +115,9 @@ export function decodeRecord<Value, Key>(
   record: WireRecord,
   serializers: Serializers<Value, Key>,
 ): StoredRecord<Value, Key> {
-  const { topic, partition, offset, timestamp } = record;
+  const { topic, partition, offset, timestamp, schemaError } = record;
+  if (schemaError !== undefined && serializers.value?.schema)
+    throw new TypeError(`Its schema cannot read it: ${schemaError}`);
   return {
     topic,
     partition,

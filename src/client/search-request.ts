@@ -4,6 +4,7 @@ import type { Transport } from "./transport.ts";
 
 export interface SearchQuery extends Abortable {
   key?: string;
+  encoding?: "schema-text";
   header?: string;
   text?: string;
   partition?: number;

@@ -1,3 +1,13 @@
+/** Which schema values are written with. By default it is the latest version of the subject TOPIC-value. Reading needs none. */
+export interface SchemaChoice {
+  /** A version of one of the topic's subjects, by its id. */
+  schemaId?: number;
+  /** Another of the topic's subjects. */
+  subject?: string;
+  /** A Protobuf message, if not the first. */
+  messageType?: string;
+}
+
 /** Converts keys or values to bytes and back. It is never called with null, which is a tombstone or no key. */
 export interface Serializer<Value> {
   /** A string is stored as UTF-8. */
@@ -5,6 +15,8 @@ export interface Serializer<Value> {
   deserialize(bytes: Uint8Array): Value;
   /** Used in place of `deserialize` for bytes that are valid UTF-8, which arrive as a string. */
   deserializeText?(text: string): Value;
+  /** With this, the serializer's text is JSON, which the server converts to and from the schema registry's wire format. */
+  schema?: SchemaChoice;
 }
 
 export interface Serializers<Value, Key> {
@@ -12,6 +24,18 @@ export interface Serializers<Value, Key> {
   value?: Serializer<Value>;
   /** `text()` by default. */
   key?: Serializer<Key>;
+}
+
+/** The query that reading with these serializers needs. */
+export function readingQueryOf({ value }: { value?: Pick<Serializer<unknown>, "schema"> }): {
+  encoding?: "schema-text";
+} {
+  return value?.schema ? { encoding: "schema-text" } : {};
+}
+
+export function writingQueryOf(serializers: Parameters<typeof readingQueryOf>[0]) {
+  const { schemaId, subject, messageType } = serializers.value?.schema ?? {};
+  return { ...readingQueryOf(serializers), schemaId, subject, messageType };
 }
 
 function decode(stored: Uint8Array): string {

@@ -1,7 +1,7 @@
 import type { WriteResult } from "./api-types.ts";
 import { type AppendOptions, recordFields, type SendingOptions, sendRecords } from "./produce-request.ts";
 import { encodeRecord, type NewRecord } from "./records.ts";
-import type { Serializers } from "./serializers.ts";
+import { type Serializers, writingQueryOf } from "./serializers.ts";
 import type { Transport } from "./transport.ts";
 
 /** Some records for one topic. They are text, unless it has serializers. */
@@ -28,7 +28,7 @@ export function transact(
 ): Promise<TransactionResult> {
   const encoded = writes.map((write) => {
     const records = write.records.map((record) => encodeRecord(record, write));
-    return `{"topic":${JSON.stringify(write.topic)},${recordFields(records, write.expectedOffset)}}`;
+    return `${JSON.stringify({ topic: write.topic, ...writingQueryOf(write) }).slice(0, -1)},${recordFields(records, write.expectedOffset)}}`;
   });
   const committed = commit ? `,"commit":${JSON.stringify({ group: commit.group, cursor: commit.cursor })}` : "";
   return sendRecords(transport, "/v1/transactions", `{"writes":[${encoded.join()}]${committed}}`, options);

@@ -4,6 +4,11 @@ import { after, onAbort, pause } from "./timers-and-signals.ts";
 const FIRST_BACKOFF_MS = 100;
 const MAX_BACKOFF_MS = 2000;
 const NEVER_CONNECTED = new Set(["ECONNREFUSED", "ENOTFOUND", "EAI_AGAIN"]);
+const REGISTRY_CODES: Partial<Record<number, ErrorCode>> = {
+  401: "unauthenticated",
+  403: "forbidden",
+  404: "not_found",
+};
 
 export interface ClientOptions {
   url: string | URL;
@@ -133,6 +138,13 @@ function readAnswer(response: Response, text: string, origin: string, method: Ca
   if (answer && response.ok) return answer;
   if (typeof answer?.code === "string" && typeof answer.detail === "string") {
     throw new BucketlogClientError(answer.code as ErrorCode, answer.detail, answer.retriable === true, answer);
+  }
+  // The schema registry has answers of its own form.
+  if (response.ok && /^\d+$/.test(text)) return Number(text);
+  if (typeof answer?.error_code === "number" && typeof answer.message === "string") {
+    const code =
+      REGISTRY_CODES[response.status] ?? (response.status >= 500 ? "storage_unavailable" : "invalid_request");
+    throw new BucketlogClientError(code, answer.message, response.status >= 503, answer);
   }
   const detail = `${origin} answered with status ${response.status}, and not as Bucketlog does. Check the URL.`;
   // A proxy in front of the server can fail after passing the request on.

@@ -31,6 +31,8 @@ export interface ScanOptions<Range> {
   isDone?: (range: Range) => boolean;
   /** Ends a range where retention or a deletion has overtaken it. By default it goes on from the partition's new start. */
   stopsAtRemoved?: boolean;
+  /** Called with each page's records before they are visited. */
+  prepare?: ((records: readonly LogRecord[]) => Promise<void>) | undefined;
 }
 
 export interface ReadOptions extends Budgeted {
@@ -110,7 +112,7 @@ export class LogReader implements PageReader {
   async scan<Range extends ScanRange>(
     ranges: readonly Range[],
     visit: (record: LogRecord, range: Range) => boolean,
-    { isDone, stopsAtRemoved = false }: ScanOptions<Range> = {},
+    { isDone, stopsAtRemoved = false, prepare }: ScanOptions<Range> = {},
   ): Promise<void> {
     const pacer = new Pacer(this.context.runtime);
     await mapLimited(ranges, PARALLEL_RANGES, async (range) => {
@@ -126,6 +128,7 @@ export class LogReader implements PageReader {
         const page = new RecordPage(range, { maxRecords, maxBytes });
         await this.fill(page).catch(orIf("offset_out_of_range", undefined));
         if (stopsAtRemoved && range.offset < partitionOf(lane.state, partition).startOffset) return;
+        if (prepare) await prepare(page.records);
         const refused = page.records.find((record) => record.offset < end && !visit(record, range));
         range.offset = refused?.offset ?? Math.min(end, page.offset);
         if (refused) return;

@@ -25,6 +25,8 @@ export interface RecordLimits extends PageLimits {
   minBytes: number;
   /** Called for each record before it is added. Return false to end the answer before that record. */
   hasRoomFor?: (record: LogRecord) => boolean;
+  /** Called first with the records that `hasRoomFor` is about to get. */
+  prepare?: ((records: readonly LogRecord[]) => Promise<void>) | undefined;
 }
 
 /** Records from any number of partitions, which get equal shares of the room. Earlier sources are served first. */
@@ -80,6 +82,7 @@ export class RecordAnswer<One extends Source> implements Answer<One> {
         return [];
       });
       for (const { source, page, hasUsedShare } of filled) {
+        if (this.limits.prepare) await this.limits.prepare(page.records);
         this.add(source, page, maxBytes);
         if (!hasUsedShare || isAtEnd(source)) continue;
         // It gets a share of the room that the others have left, unless it has just had all of that.

@@ -41,6 +41,10 @@ export interface SearchRequest extends Criteria, Budgeted {
   after?: SearchPlace;
   maxRecords: number;
   hasRoomFor?: (record: LogRecord) => boolean;
+  /** Called with records before they are looked at. */
+  prepare?: ((records: readonly LogRecord[]) => Promise<void>) | undefined;
+  /** The text of a value, in place of its bytes. If it is undefined, the search stops before that record. */
+  textOf?: ((record: LogRecord) => string | undefined) | undefined;
 }
 
 export interface SearchResult {
@@ -70,7 +74,7 @@ export class Searcher {
 
   private async searchSome(request: SearchRequest): Promise<SearchResult> {
     const { runtime } = this.context;
-    const { after, start, maxRecords, hasRoomFor = () => true } = request;
+    const { after, start, maxRecords, hasRoomFor = () => true, prepare, textOf = plainTextOf } = request;
     const { topic, partitions } = await this.fetcher.describe(request.topic);
     if (after && after.topicId !== topic.id) throw topicReplaced(topic.name);
     const [first, last] = [after?.partition ?? request.partition ?? 0, request.partition ?? topic.partitionCount - 1];
@@ -100,8 +104,10 @@ export class Searcher {
       const offset = resumed?.offset ?? (await this.fetcher.resolve(lane, partition, start));
       const range = { lane, partition, offset, end: Math.min(stable, resumed?.end ?? stable) };
       const visit = (record: LogRecord): boolean => {
+        const valueText = request.text ? textOf(record) : "";
+        if (valueText === undefined) return false;
         const sizeBytes = contentBytes(record) + OVERHEAD_BYTES * (1 + record.headers.length);
-        const copy = matches(record) && copyOf(record);
+        const copy = matches(record, valueText) && copyOf(record);
         if (result.found.length >= maxRecords || foundBytes >= maxFoundBytes || (copy && !hasRoomFor(copy)))
           return false;
         result.scanned++;
@@ -110,23 +116,27 @@ export class Searcher {
         if (copy) foundBytes += sizeBytes;
         return true;
       };
-      await this.reader.scan([range], visit, { isDone: isOverBudget });
+      await this.reader.scan([range], visit, { isDone: isOverBudget, prepare });
       if (range.offset < range.end) return stopAt(partition, { offset: range.offset, end: range.end });
     }
     return result;
   }
 }
 
-function matcherOf({ key, header, text }: Criteria): (record: LogRecord) => boolean {
+function plainTextOf({ value }: LogRecord): string {
+  return value?.toString() ?? "";
+}
+
+function matcherOf({ key, header, text }: Criteria): (record: LogRecord, valueText: string) => boolean {
   const wanted = text ? new RegExp(text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"), "iu") : undefined;
   const hasText = (field: Buffer | null): boolean => field !== null && wanted?.test(field.toString()) === true;
   const hasHeader = ({ headers }: LogRecord): boolean =>
     !header || headers.some((one) => one.key.equals(header.key) && (!header.value || one.value?.equals(header.value)));
-  return (record) =>
+  return (record, valueText) =>
     (!key || record.key?.equals(key) === true) &&
     hasHeader(record) &&
     (!wanted ||
-      hasText(record.value) ||
+      wanted.test(valueText) ||
       hasText(record.key) ||
       record.headers.some((one) => hasText(one.key) || hasText(one.value)));
 }

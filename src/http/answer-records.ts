@@ -4,7 +4,9 @@ import { RECORD_OVERHEAD_BYTES } from "../fetch/answer-memory.ts";
 import type { FetchResult } from "../fetch/fetcher.ts";
 import { contentBytes, type LogRecord, type RecordContent } from "../records/record.ts";
 import { contentJson, placedJson } from "../records/record-json.ts";
-import type { Encoding } from "./request-schemas.ts";
+import type { ValueReader } from "../schemas/value-reader.ts";
+import type { WithValue } from "../schemas/wire-format.ts";
+import { type Encoding, usesSchemas } from "./request-schemas.ts";
 
 /** The most that JSON field names and punctuation add to one record header. */
 const HEADER_BYTES = 90;
@@ -18,12 +20,26 @@ export class AnswerRecords {
     private readonly encoding: Encoding,
     private readonly reservation: Reservation,
     private readonly limitBytes = Infinity,
+    /** Only for the encodings that use schemas. */
+    private readonly values?: ValueReader,
   ) {}
+
+  /** Records must be passed to this, if it is there, before they are added. */
+  get prepare(): ValueReader["prepare"] | undefined {
+    return this.values?.prepare;
+  }
+
+  /** A value's text as it would be sent, for a search. Undefined if the answer must end before the record. */
+  readonly textOf = (record: LogRecord): string | undefined => {
+    const read = record.value && this.values ? this.values.read(record as LogRecord & WithValue) : { problem: "" };
+    return read && ("json" in read ? read.json : (record.value?.toString() ?? ""));
+  };
 
   /** Adds the record if there is room. A record that is too large as text is rendered as marked base64. */
   readonly tryAdd = (record: LogRecord): boolean => {
     const costOf = (json: string): number => RECORD_OVERHEAD_BYTES + Buffer.byteLength(json);
-    let json = contentJson(record, this.encoding);
+    let json = this.render(record);
+    if (json === undefined) return false;
     let costBytes = costOf(json);
     if (costBytes > this.limitBytes) costBytes = costOf((json = contentJson(record, "marked base64")));
     const isFirst = this.rendered.size === 0;
@@ -39,14 +55,34 @@ export class AnswerRecords {
   };
 
   /** Cuts the page short before the first record that does not fit. */
-  fit(page: FetchResult): FetchResult {
+  async fit(page: FetchResult): Promise<FetchResult> {
+    await this.prepare?.(page.records);
     const count = page.records.findIndex((record) => !this.tryAdd(record));
     const left = page.records[count];
     return left ? { ...page, records: page.records.slice(0, count), nextOffset: left.offset } : page;
   }
 
   json(topic: string, partition: number, record: LogRecord): string {
-    return placedJson(topic, partition, record, this.rendered.get(record) ?? contentJson(record, this.encoding));
+    return placedJson(
+      topic,
+      partition,
+      record,
+      this.rendered.get(record) ?? this.render(record) ?? contentJson(record, "marked base64"),
+    );
+  }
+
+  /** A value that its schema cannot read is sent as marked base64, with the reason. */
+  private render(record: LogRecord): string | undefined {
+    const { encoding, values } = this;
+    if (!usesSchemas(encoding)) return contentJson(record, encoding);
+    if (!record.value) return contentJson(record, "text");
+    const read = values?.read(record as LogRecord & WithValue);
+    if (!read) return undefined;
+    const fields =
+      "json" in read
+        ? `"value":${encoding === "schema" ? read.json : JSON.stringify(read.json)},"schemaId":${read.schemaId}`
+        : `"value":"${record.value.toString("base64")}","valueEncoding":"base64","schemaError":${JSON.stringify(read.problem)}`;
+    return contentJson(record, "text", fields);
   }
 }
 

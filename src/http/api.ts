@@ -14,7 +14,7 @@ import type { FunctionPlatform } from "./function-platform.ts";
 import { type Problem, problemResponse, problemSchema, toProblem } from "./error-responses.ts";
 import { BodyReader } from "./body-reader.ts";
 import { noteOperation, requestIdOf } from "./request-id-and-metrics.ts";
-import type { Encoding } from "./request-schemas.ts";
+import { type Encoding, usesSchemas } from "./request-schemas.ts";
 import { validate } from "./validate.ts";
 
 const MAX_LOGGED_NAME = 255;
@@ -168,8 +168,19 @@ export class Api {
     }
   }
 
-  answerRecords(encoding: Encoding, reservation: Reservation): AnswerRecords {
-    return new AnswerRecords(encoding, reservation, this.platform.maxRecordsJsonBytes);
+  async answerRecords(encoding: Encoding, reservation: Reservation): Promise<AnswerRecords> {
+    const values = usesSchemas(encoding) ? (await this.bucketlog.schemas()).newValueReader() : undefined;
+    return new AnswerRecords(encoding, reservation, this.platform.maxRecordsJsonBytes, values);
+  }
+
+  /** For a route that is not declared with `route`. */
+  async withJsonBody(context: ApiContext, handle: (body: unknown) => Promise<Response>): Promise<Response> {
+    const reader = new BodyReader(this.bodyBudget);
+    try {
+      return await handle(parseBody(await reader.read(context), undefined, false).value);
+    } finally {
+      reader.release();
+    }
   }
 
   /** Runs `wait` with a signal that aborts if the caller disconnects, the process is stopping, or time runs out. */

@@ -6,6 +6,7 @@ import { BucketlogError } from "../base/errors.ts";
 import { quote } from "../base/text.ts";
 import type { Bucketlog } from "../bucketlog.ts";
 import type { ApiContext } from "./context.ts";
+import { isUnder, REGISTRY_PATH } from "./foreign-errors.ts";
 import type { FunctionPlatform } from "./function-platform.ts";
 
 /** Tells a client that its secret is being retired, and when that ends, so that it can fetch the new one in time. */
@@ -15,6 +16,13 @@ const LOOPBACK = /^(?:localhost|127(?:\.\d{1,3}){3}|\[::1\]|::1)$/i;
 
 export function isLoopback(hostname: string): boolean {
   return LOOPBACK.test(hostname);
+}
+
+/** The schema registry's clients send a key as Basic authentication's password. The user name is not looked at. */
+function credentialIn({ req }: ApiContext): string | undefined {
+  const [, scheme = "", text] = /^(bearer|basic) +(.+)$/i.exec(req.header("authorization") ?? "") ?? [];
+  if (text === undefined || scheme.toLowerCase() === "bearer") return text;
+  return isUnder(REGISTRY_PATH, req.path) ? Buffer.from(text, "base64").toString().split(":").at(-1) : undefined;
 }
 
 /** Decides who a request is from, before anything else is done with it. */
@@ -49,8 +57,7 @@ export class Authentication {
       if (refusal) throw refusal;
       return EVERYTHING;
     }
-    const text =
-      context.req.header("x-api-key") ?? /^bearer +(.+)$/i.exec(context.req.header("authorization") ?? "")?.[1];
+    const text = context.req.header("x-api-key") ?? credentialIn(context);
     const { tokens } = this.bucketlog;
     if (text && tokens && looksLikeToken(text)) return tokens.grantsOf(await tokens.verify(text));
     if (text) {

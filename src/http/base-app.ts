@@ -12,6 +12,7 @@ import { Api } from "./api.ts";
 import { Authentication, SECRET_EXPIRY_HEADER } from "./authentication.ts";
 import type { ApiContext } from "./context.ts";
 import { problemResponse } from "./error-responses.ts";
+import { foreignErrorResponse } from "./foreign-errors.ts";
 import type { FunctionPlatform } from "./function-platform.ts";
 import { reporting, REQUEST_ID_HEADER } from "./request-id-and-metrics.ts";
 
@@ -41,7 +42,10 @@ export function createBaseApp(bucketlog: Bucketlog, options: AppOptions): Api {
     options;
   setMaxListeners(0, stopping);
   const app = new OpenAPIHono();
-  const respondWith = (error: unknown, context: ApiContext): Response => problemResponse(api.problemOf(error, context));
+  const respondWith = (error: unknown, context: ApiContext): Response => {
+    const problem = api.problemOf(error, context);
+    return foreignErrorResponse(context.req.path, problem, error) ?? problemResponse(problem);
+  };
   app.onError(respondWith);
   app.notFound((context) => {
     const detail = `There is no route ${quote(context.req.path)}. GET /openapi.json lists them.`;

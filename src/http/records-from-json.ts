@@ -4,7 +4,7 @@ import type { RawJson } from "../base/json-scanner.ts";
 import type { NewRecord } from "../produce/request.ts";
 import { MAX_DELAY_MS, MAX_PRIORITY, withDelivery } from "../records/delivery-headers.ts";
 import { MAX_TIMESTAMP, type RecordHeader } from "../records/record.ts";
-import type { Encoding } from "./request-schemas.ts";
+import { type Encoding, usesSchemas } from "./request-schemas.ts";
 import { base64Marks } from "./wire-schemas.ts";
 
 /** The body parser leaves every field named `key` or `value` as the raw JSON that was sent. */
@@ -45,7 +45,12 @@ const NO_HEADERS: readonly RecordHeader[] = [];
 export function toNewRecord(sent: SentRecord, index: number, encoding: Encoding): NewRecord {
   const field = `records[${index}]`;
   // Only a record's value is ever JSON, and a header's key is always text.
-  const besideValue = encoding === "json" ? "text" : encoding;
+  const besideValue = encoding === "base64" ? encoding : "text";
+  if (usesSchemas(encoding) && sent.valueEncoding)
+    throw invalid(
+      `${field}.valueEncoding`,
+      `with encoding=${encoding} each value is JSON. Send bytes in a request of their own.`,
+    );
   const headers = sent.headers?.map((header, headerIndex): RecordHeader => {
     const headerField = `${field}.headers[${headerIndex}]`;
     const key = header.key.isString ? toBytes(header.key, header.keyEncoding ?? "text", headerField, "key") : null;
@@ -63,7 +68,7 @@ export function toNewRecord(sent: SentRecord, index: number, encoding: Encoding)
 
 function toBytes(raw: RawJson | undefined, encoding: Encoding, owner: string, name: string): Buffer | null {
   if (!raw || raw.isNull) return null;
-  if (encoding === "json") return raw.bytes;
+  if (encoding === "json" || encoding === "schema") return raw.bytes;
   const text = raw.asText();
   if (encoding === "base64") return fromBase64(raw.isString ? text?.toString("latin1") : undefined, `${owner}.${name}`);
   if (text) return text;

@@ -21,11 +21,18 @@ export const topicList = z.array(topicName).min(1).max(MAX_TOPICS_PER_MEMBER);
 export const timestampNumeral = (description: string) => numeral(description, 0, MAX_TIMESTAMP);
 
 export const encoding = z
-  .enum(["text", "json", "base64"])
+  .enum(["text", "json", "base64", "schema", "schema-text"])
   .default("text")
-  .describe("How keys and values are written in JSON.");
+  .describe(
+    "How keys and values are written in JSON. With schema, a value is JSON that is stored in the registry's wire format. " +
+      "With schema-text that JSON is inside a string, so that a parser which rounds long numbers does not see them.",
+  );
 
 export type Encoding = z.output<typeof encoding>;
+
+export function usesSchemas(given: Encoding): given is "schema" | "schema-text" {
+  return given.startsWith("schema");
+}
 
 const settingValue = z.union([z.string(), z.number(), z.boolean(), z.null()], {
   error: "it must be a string, a number, true, false or null.",

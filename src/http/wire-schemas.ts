@@ -23,6 +23,8 @@ export const storedRecord = z
     value: z.unknown().describe("A string, or with encoding=json any value. Null is a tombstone."),
     headers: z.array(z.object({ key: z.string(), value: z.string().nullable(), ...base64Marks })),
     ...base64Marks,
+    schemaId: z.int().optional().describe("With encoding=schema, the schema that the value was written with."),
+    schemaError: z.string().optional().describe("With encoding=schema, why the value is base64 instead."),
   })
   .openapi("Record");
 
@@ -68,6 +70,21 @@ export const topicDescription = topicSummary
     config: z.record(z.string(), z.string()).describe("Every setting, defaults included."),
     overridden: z.array(z.string()).describe("The settings that were given for this topic."),
     inert: z.array(z.string()).describe("The overridden settings that have no effect in Bucketlog."),
+    table: z
+      .object({
+        metadataLocation: z
+          .string()
+          .nullable()
+          .describe("Of its Iceberg metadata. Null until maintenance has written it."),
+        rows: z.int(),
+        files: z.int(),
+        sizeBytes: z.int(),
+        lag: z.int().describe("How many committed offsets it has yet to read."),
+        skippedOffsets: z.int().describe("How many were deleted from the topic before it had read them."),
+        updatedAt: z.int().nullable(),
+      })
+      .optional()
+      .describe("Present with table.enabled."),
     partitions: z.array(
       z.object({
         partition: z.int(),

@@ -23,7 +23,9 @@ export class Verifier {
 
   constructor(
     private readonly services: ClusterServices &
-      Record<"keys" | "roles" | "groupSettings" | "subscriptions", Pick<JournalKind, "verify">>,
+      Record<"keys" | "roles" | "groupSettings" | "subscriptions", Pick<JournalKind, "verify">> & {
+        schemas(): Promise<Pick<JournalKind, "verify">>;
+      },
   ) {}
 
   /** Damage is reported. Any other failure, such as storage being down, is thrown. */
@@ -39,7 +41,8 @@ export class Verifier {
     if (onlyTopic !== undefined) return this.report;
     await checkOwners(this.services, (check) => this.attempt(check));
     const { kinds, keys, roles, groupSettings, subscriptions } = this.services;
-    for (const part of [...kinds, keys, roles, groupSettings, subscriptions])
+    const loaded = await Promise.all([this.services.schemas(), this.services.tables()]);
+    for (const part of [...kinds, keys, roles, groupSettings, subscriptions, ...loaded])
       await part.verify?.((check) => this.attempt(check));
     return this.report;
   }

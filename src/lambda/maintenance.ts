@@ -13,6 +13,7 @@ import { upgradeIfDeployed } from "./format-upgrade.ts";
 import {
   BEHIND_METRIC,
   DISPATCHER_VARIABLE,
+  GLUE_DATABASE_VARIABLE,
   type MetricsRequest,
   UPGRADE_STACK_VARIABLE,
 } from "./metric-and-resource-names.ts";
@@ -20,6 +21,7 @@ import { publishRequested } from "./requested-metrics.ts";
 
 /** Time for finishing the step that is running when the budget ends. A step that is cut off does no harm. */
 const RESERVE_MS = MINUTE_MS;
+const GLUE_RESERVE_MS = 2 * SECOND_MS;
 /** Only the largest lags are logged, so that the line stays within CloudWatch's limit. */
 const MAX_LAGS_LOGGED = 100;
 
@@ -53,7 +55,7 @@ export function maintenanceHandler(): (
     } finally {
       await bucketlog.context.background.drain();
     }
-    const failures = [...backstopFailures, ...report.failures];
+    const failures = [...backstopFailures, ...report.failures, ...(await updateGlue(bucketlog, invocation))];
     for (const failure of failures) functionLog.warn(failure, invocation.awsRequestId);
     if (failures.length > 0) throw new Error("Some of the run failed, as logged above. The rest was done.");
     return report;
@@ -77,6 +79,19 @@ async function wakeMissedDispatchers(bucketlog: Bucketlog): Promise<string[]> {
     () => [],
     (error: unknown) => [`Starting the dispatchers that may have lost a wake-up failed: ${messageOf(error)}`],
   );
+}
+
+/** It comes after the run, so that Athena sees what that has appended. It returns its failures. */
+async function updateGlue(
+  { context }: Bucketlog,
+  invocation: Pick<Context, "getRemainingTimeInMillis">,
+): Promise<string[]> {
+  const database = process.env[GLUE_DATABASE_VARIABLE];
+  if (!database) return [];
+  const isOver = (): boolean => invocation.getRemainingTimeInMillis() < GLUE_RESERVE_MS;
+  return (await import("./glue-tables.ts"))
+    .syncGlueTables(context, database, isOver)
+    .catch((error: unknown) => [`Updating Glue failed: ${messageOf(error)}`]);
 }
 
 /** For an idle cluster, publishes only that maintenance ran, so that metrics add nothing to the idle bill. */

@@ -72,3 +72,6 @@ export const OVERLAP_TAG = "bucketlog:overlap-ms";
 export const UPGRADE_STACK_VARIABLE = "BUCKETLOG_UPGRADE_AFTER_STACK";
 /** Names the stack whose rollback may give up new storage. It is unset while the log has only storage that it was given. */
 export const STORAGE_STACK_VARIABLE = "BUCKETLOG_STORAGE_STACK";
+
+/** Names the Glue database that shows the topics' tables. It is set only with the option `glue`. */
+export const GLUE_DATABASE_VARIABLE = "BUCKETLOG_GLUE_DATABASE";

@@ -1,7 +1,7 @@
 import { countThatFit } from "../base/collections.ts";
 import { required } from "../base/errors.ts";
 import { sum } from "../base/sizes.ts";
-import { partitionOf, stableOffsetOf } from "../lane/state.ts";
+import { partitionOf } from "../lane/state.ts";
 import type { Batch } from "../records/batch.ts";
 import { RecordCursor, recordWorkNs } from "../records/decode-batch.ts";
 import { AbortedRanges, overlapping } from "../records/markers.ts";
@@ -15,6 +15,7 @@ import { KeyMap } from "./compaction-key-map.ts";
 import type { Swap } from "./manifest-swap.ts";
 import {
   cleaningOf,
+  compactableEndOf,
   compactionTimeOf,
   expiredTombstonesBelow,
   isTooYoung,
@@ -144,7 +145,10 @@ export class Compaction {
     const pass: Pass = {
       end: Math.max(
         before.cleanOffset,
-        Math.min(segments.at(-1)?.endOffset ?? 0, stableOffsetOf(lane.state, partition)),
+        Math.min(
+          segments.at(-1)?.endOffset ?? 0,
+          compactableEndOf({ state: lane.state, heldFrom: swap.heldFrom }, partition),
+        ),
       ),
       doneThrough: 0,
       dropTombstonesBelow: expiredTombstonesBelow(before, settings, this.nowMs),

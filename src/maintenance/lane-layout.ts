@@ -23,6 +23,8 @@ export interface Layout {
   nowMs: number;
   /** Records that arrived before this go by their own timestamps alone, as they did when they were accepted. */
   agedFromArrivalAfterMs: number;
+  /** Retention and compaction leave a partition's records from this offset on, which the topic's table has yet to read. */
+  heldFrom?: ((partition: number) => number) | undefined;
   /** Objects that have been found unreadable, which plans must leave out. */
   damaged?: ReadonlySet<string>;
 }

@@ -7,6 +7,7 @@ import { SegmentScanner } from "../segments/segment-scanner.ts";
 import type { Context } from "../storage/context.ts";
 import type { Catalogue } from "../topics/catalogue.ts";
 import type { Settings } from "../topics/settings.ts";
+import { heldForTable } from "../topics/table-progress.ts";
 import type { Topic } from "../topics/topic.ts";
 import { Compaction } from "./compaction.ts";
 import { isIdleByHint } from "./idle-hint.ts";
@@ -51,11 +52,15 @@ export class LaneMaintenance {
   }
 
   /** Whether the lane has work, by its state as last read. It reads at most the manifest, and writes nothing. */
-  async isDue(lane: Lane, { settings }: Topic, visit: VisitOptions): Promise<boolean> {
+  async isDue(lane: Lane, topic: Topic, visit: VisitOptions): Promise<boolean> {
+    const { settings } = topic;
     if (isIdleByHint(lane.state, settings, this.context.runtime.nowMs())) return false;
-    return withManifest(this.context, lane, (manifest) =>
-      hasWork({ state: lane.state, manifest, ...this.inputsFor(settings) }, visit),
-    );
+    const hasWorkWith = (heldFrom?: Layout["heldFrom"]): Promise<boolean> =>
+      withManifest(this.context, lane, (manifest) =>
+        hasWork({ state: lane.state, manifest, heldFrom, ...this.inputsFor(settings) }, visit),
+      );
+    if (!(await hasWorkWith())) return false;
+    return !settings["table.enabled"] || hasWorkWith(await heldForTable(this.context, topic));
   }
 
   /** When the lane will next need a visit. That is now if it has entries to trim. */
@@ -76,7 +81,7 @@ export class LaneMaintenance {
     const nowMs = this.context.runtime.nowMs();
     const current = await this.catalogue.read(topic.name);
     if (current?.id !== topic.id) return;
-    const inputs = { ...this.inputsFor(current.settings), nowMs };
+    const inputs = { ...this.inputsFor(current.settings), nowMs, heldFrom: await heldForTable(this.context, current) };
     const work = new LaneWork(this.context, this.copying, lane, epoch, visit, inputs);
     await work.run().catch((error: unknown) => {
       if (!(error instanceof Overtaken)) throw error;

@@ -49,6 +49,10 @@ export class Swap {
     this.oldManifestKey = layout.state.manifest;
   }
 
+  get heldFrom(): Layout["heldFrom"] {
+    return this.layout.heldFrom;
+  }
+
   async commit({
     drafts = [],
     listed = [],

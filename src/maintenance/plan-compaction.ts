@@ -44,14 +44,20 @@ export function nextCompactionMs({ manifest, settings, nowMs }: Layout): number 
   return times.reduce((first, timeMs) => (timeMs > nowMs ? Math.min(first, timeMs) : first), Infinity);
 }
 
-function isDue({ state, manifest, settings, tuning, nowMs }: Layout, partition: number): boolean {
+/** Compaction stops before an open transaction, and before what the topic's table has yet to read. */
+export function compactableEndOf({ state, heldFrom }: Pick<Layout, "state" | "heldFrom">, partition: number): number {
+  return Math.min(stableOffsetOf(state, partition), heldFrom?.(partition) ?? Infinity);
+}
+
+function isDue(layout: Layout, partition: number): boolean {
+  const { manifest, settings, tuning, nowMs } = layout;
   const cleaning = cleaningOf(manifest, partition);
   if (cleaning.pass || expiredTombstonesBelow(cleaning, settings, nowMs) > 0) return true;
-  const stableOffset = stableOffsetOf(state, partition);
+  const compactableEnd = compactableEndOf(layout, partition);
   const dirty = manifest
     .of(partition)
     .filter(
-      ({ baseOffset, endOffset }) => Math.min(endOffset, stableOffset) > Math.max(baseOffset, cleaning.cleanOffset),
+      ({ baseOffset, endOffset }) => Math.min(endOffset, compactableEnd) > Math.max(baseOffset, cleaning.cleanOffset),
     );
   const [oldest] = dirty;
   if (!oldest || isTooYoung(cleaning.youngTimestamp ?? -Infinity, settings, nowMs)) return false;

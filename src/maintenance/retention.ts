@@ -17,6 +17,7 @@ export function planExpiry(layout: Layout): [partition: number, startOffset: num
     let keptBytes = sum(units, ({ logBytes }) => logBytes);
     let start = startOffset;
     for (const { endOffset, logBytes, agesFromMs } of units) {
+      if (endOffset > (layout.heldFrom?.(partition) ?? Infinity)) break;
       if (agesFromMs >= cutoff && keptBytes - logBytes < settings["retention.bytes"]) break;
       keptBytes -= logBytes;
       start = endOffset;

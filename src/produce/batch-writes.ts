@@ -7,11 +7,12 @@ import { looksIssued } from "../lane/producer-ids.ts";
 import { partitionOf } from "../lane/state.ts";
 import { ATTRIBUTE, type Batch } from "../records/batch.ts";
 import { RecordCursor } from "../records/decode-batch.ts";
-import { MalformedBatch, MAX_TIMESTAMP } from "../records/record.ts";
+import { type LogRecord, MalformedBatch, MAX_TIMESTAMP } from "../records/record.ts";
 import type { Topic } from "../topics/topic.ts";
 import type { Topics } from "../topics/topics.ts";
 import { refusalError } from "./acknowledge.ts";
 import { InvalidRecords, MAX_RECORD_PROBLEMS, type RecordProblem } from "./invalid-records.ts";
+import type { SchemaRules } from "./request.ts";
 import type { LaneRequest } from "./slices.ts";
 import { validateContent } from "./validate.ts";
 import { arrivalFor, boundsFor, type WritePath } from "./write-attempt.ts";
@@ -38,6 +39,7 @@ export class BatchWrites {
   constructor(
     private readonly path: WritePath,
     private readonly topics: Topics,
+    private readonly schemaRules: () => Promise<SchemaRules>,
     private readonly onSettled: () => void,
   ) {
     this.arrivalMs = path.context.runtime.nowMs();
@@ -127,7 +129,9 @@ export class BatchWrites {
     let firstError: BucketlogError | undefined;
     const problems: RecordProblem[] = [];
     const cursor = await RecordCursor.open(batch);
-    for (let index = 0, record; problems.length < MAX_RECORD_PROBLEMS && (record = cursor.next(true)); index++) {
+    const toCheck: LogRecord[] | undefined = settings["schema.validation"] === "none" ? undefined : [];
+    for (let index = 0, record; problems.length < MAX_RECORD_PROBLEMS && (record = cursor.next(!toCheck)); index++) {
+      toCheck?.push(record);
       if (record.offset !== baseOffset + index) throw new MalformedBatch("a record's offset is out of order");
       try {
         if (record.timestamp < -1 || record.timestamp > MAX_TIMESTAMP)
@@ -141,6 +145,7 @@ export class BatchWrites {
       maxTimestamp = Math.max(maxTimestamp, record.timestamp);
     }
     if (firstError) throw new InvalidRecords(firstError, problems);
+    if (toCheck) await (await this.schemaRules()).check(topic, toCheck);
     const appendTimeMs = settings["message.timestamp.type"] === "LogAppendTime" ? this.arrivalMs : undefined;
     // Retention would treat records without any timestamp as the oldest there are.
     const wanted = appendTimeMs ?? (maxTimestamp === -1 ? this.arrivalMs : maxTimestamp);

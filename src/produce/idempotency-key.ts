@@ -33,8 +33,9 @@ export function secondaryClaim({ hash, bodyHash }: KeyedRequest, partitionCount:
 }
 
 /** Covers what the request means, not how it was spelled or compressed. */
-export function hashBody({ records, partitioner = "sticky", expectedOffset }: ProduceRequest): string {
+export function hashBody({ records, partitioner = "sticky", expectedOffset, schema }: ProduceRequest): string {
   const hash = createHash("sha256").update(`${partitioner} ${expectedOffset ?? ""}\n`);
+  if (schema) hash.update(JSON.stringify([schema.id, schema.subject, schema.messageType]));
   for (const { partition, timestamp, key, value, headers } of records) {
     const fields = [key, value, ...headers.flatMap((header) => [header.key, header.value])];
     hash.update(`${partition ?? ""} ${timestamp ?? ""} ${fields.map((field) => field?.length ?? -1).join()}\n`);

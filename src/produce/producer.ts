@@ -15,7 +15,7 @@ import type { Encoding } from "./encode-runs.ts";
 import { Flusher } from "./flusher.ts";
 import { hashKeyedRequest, type KeyedRequest } from "./idempotency-key.ts";
 import { type BaseOffsets, baseOffsetsOf, PlannedWrite } from "./planned-write.ts";
-import type { Placement, ProduceRequest } from "./request.ts";
+import type { Placement, ProduceRequest, SchemaRules } from "./request.ts";
 import type { ProduceTuning } from "./tuning.ts";
 import { validateRequest } from "./validate.ts";
 import { WriteAttempt, type WritePath } from "./write-attempt.ts";
@@ -36,6 +36,7 @@ export class Producer {
     lanes: Lanes,
     tuning: ProduceTuning,
     readonly autoCreateTopics: boolean,
+    private readonly schemaRules: () => Promise<SchemaRules>,
   ) {
     this.path = { context, lanes, tuning, flusher: new Flusher(context, tuning) };
     this.budget = new ByteBudget(tuning.maxBufferedBytes);
@@ -82,7 +83,7 @@ export class Producer {
    */
   async beginBatches(sizeBytes: number): Promise<BatchWrites> {
     await this.budget.takeWhenFree(sizeBytes);
-    return new BatchWrites(this.path, this.topics, () => this.budget.giveBack(sizeBytes));
+    return new BatchWrites(this.path, this.topics, this.schemaRules, () => this.budget.giveBack(sizeBytes));
   }
 
   /** Runs `work` with memory reserved for these requests, which are a transaction's. */
@@ -97,11 +98,13 @@ export class Producer {
   }
 
   /** Validates part of a transaction, and chooses its partitions. `rotation` is as in `choosePartitions`. */
-  async plan(request: ProduceRequest, rotation: number): Promise<PlannedWrite> {
+  async plan(sent: ProduceRequest, rotation: number): Promise<PlannedWrite> {
     const nowMs = this.context.runtime.nowMs();
-    const known = await this.topics.lookUp(request.topic, highestPartitionOf(request));
-    const topic = known ?? (await this.createFor(request, nowMs));
+    const known = await this.topics.lookUp(sent.topic, highestPartitionOf(sent));
+    const topic = known ?? (await this.createFor(sent, nowMs));
+    const request = sent.schema ? await this.encodeValues(sent, topic) : sent;
     validateRequest(request, topic, nowMs);
+    if (needsSchemaCheck(request, topic)) await (await this.schemaRules()).check(topic, request.records);
     const partitions = choosePartitions(request, topic.partitionCount, rotation);
     return new PlannedWrite(this.path, request, topic, partitions, await encodingFor(topic, nowMs));
   }
@@ -122,11 +125,14 @@ export class Producer {
     });
   }
 
-  private async prepare(request: ProduceRequest, topic: Topic, nowMs: number): Promise<WriteAttempt> {
+  private async prepare(sent: ProduceRequest, topic: Topic, nowMs: number): Promise<WriteAttempt> {
     const encoding = await encodingFor(topic, nowMs);
-    const keyed = request.idempotencyKey === undefined ? undefined : hashKeyedRequest(request, request.idempotencyKey);
+    // What was sent is hashed, so that a retry is recognised though the subject has gained a version.
+    const keyed = sent.idempotencyKey === undefined ? undefined : hashKeyedRequest(sent, sent.idempotencyKey);
+    const request = sent.schema ? await this.encodeValues(sent, topic) : sent;
     try {
       validateRequest(request, topic, nowMs);
+      if (needsSchemaCheck(request, topic)) await (await this.schemaRules()).check(topic, request.records);
       const partitioning = keyed ?? this.rotation.next(request, this.path.flusher.flushNumber);
       return new WriteAttempt(this.path, request, topic, encoding, partitioning);
     } catch (error) {
@@ -136,6 +142,13 @@ export class Producer {
       if (!keyed || partitionCount === undefined) throw error;
       return new WriteAttempt(this.path, request, { ...topic, partitionCount }, encoding, keyed);
     }
+  }
+
+  private async encodeValues(request: ProduceRequest, topic: Topic): Promise<ProduceRequest> {
+    return {
+      ...request,
+      records: await (await this.schemaRules()).encode(topic, request.records, request.schema ?? {}),
+    };
   }
 
   /** The partition count that an earlier attempt at this same request recorded, if there was one within the window. */
@@ -159,6 +172,11 @@ export class Producer {
       throw hasCode(error, "outcome_unknown") ? new BucketlogError("storage_unavailable", messageOf(error)) : error;
     }
   }
+}
+
+/** Values that have just been encoded are valid. A dead letter is kept whatever it holds. */
+function needsSchemaCheck({ schema, copyInto }: ProduceRequest, { settings }: Topic): boolean {
+  return settings["schema.validation"] !== "none" && !schema && copyInto === undefined;
 }
 
 function memoryBytesOf({ records, sourceBytes = 0 }: ProduceRequest): number {

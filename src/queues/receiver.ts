@@ -38,6 +38,8 @@ export interface ReceiveRequest extends Budgeted {
   filter?: ReceiveFilter;
   /** Called for each record. Return false to put that message, and those after it, back in the queue. */
   hasRoomFor?: (record: LogRecord) => boolean;
+  /** Called first with the records that `hasRoomFor` is about to get. */
+  prepare?: ((records: readonly LogRecord[]) => Promise<void>) | undefined;
 }
 
 export interface Delivered extends Original {
@@ -192,6 +194,7 @@ export class Receiver {
       const originals = await this.readAndExtend(messages, visibilityTimeoutMs);
       await keepOnly("lose", (message) => originals.has(message));
       const originalOf = (message: InFlight): Original => required(originals.get(message), "a record");
+      if (request.prepare) await request.prepare(remaining.map((message) => originalOf(message).record));
       const firstLeft = remaining.findIndex((message) => !hasRoomFor(originalOf((measured = message)).record));
       measured = undefined;
       await keepOnly("return", (message) => firstLeft === -1 || remaining.indexOf(message) < firstLeft);

@@ -13,14 +13,17 @@ export function placedJson(
   return `{"topic":${JSON.stringify(topic)},"partition":${partition},"offset":${offset},"timestamp":${timestamp},${content}}`;
 }
 
-/** A record's key, value and headers as JSON fields, built by hand so that a JSON value is sent exactly as stored. */
-export function contentJson(record: LogRecord, rendering: Rendering): string {
+/**
+ * A record's key, value and headers as JSON fields, built by hand so that a JSON value is sent exactly as stored.
+ * `valueFields` takes the value's place.
+ */
+export function contentJson(record: LogRecord, rendering: Rendering, valueFields?: string): string {
   const besideValue = rendering === "json" ? "text" : rendering;
   const ofHeaderKeys = rendering === "marked base64" ? rendering : "text";
   const headers = record.headers.map(
     ({ key, value }) => `{${fieldJson("key", key, ofHeaderKeys)},${fieldJson("value", value, besideValue)}}`,
   );
-  return `${fieldJson("key", record.key, besideValue)},${fieldJson("value", record.value, rendering)},"headers":[${headers.join()}]`;
+  return `${fieldJson("key", record.key, besideValue)},${valueFields ?? fieldJson("value", record.value, rendering)},"headers":[${headers.join()}]`;
 }
 
 /** Bytes that do not fit the encoding are sent as base64, with a field that marks them as such. */

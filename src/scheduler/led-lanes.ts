@@ -7,6 +7,7 @@ import { wakeIdleReaders } from "../journal/idle-readers.ts";
 import { type Lane, laneIdsOf } from "../lane/lanes.ts";
 import { isSealDue } from "../maintenance/seal.ts";
 import { type DueJournal, isLaneId, type JournalOwner, noteActive, notInIndex, SOON_MS } from "../storage/due-index.ts";
+import { scheduleTable } from "../topics/table-progress.ts";
 import type { Topic } from "../topics/topic.ts";
 import type { Scheduler } from "./scheduler.ts";
 
@@ -161,6 +162,7 @@ export class LedLanes {
     await context.due.reschedule(due, lane, async () => {
       const topic = await catalogue.read(due.name);
       if (!topic || !laneIdsOf(topic).includes(lane.id)) return Infinity;
+      if (topic.settings["table.enabled"]) await scheduleTable(context, topic);
       if (!isDeepStrictEqual(topic.settings, this.leadership.share.get(lane.id)?.settings))
         this.leadership.listAgainSoon();
       return laneMaintenance.nextWorkMs(lane, topic);

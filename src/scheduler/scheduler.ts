@@ -14,11 +14,14 @@ import type { VisitOptions } from "../maintenance/lane-maintenance.ts";
 import { type DueJournal, isLaneId, type JournalOwner, noteActive, notInIndex } from "../storage/due-index.ts";
 import { FAST_INTAKE_PREFIX } from "../storage/fast-intake.ts";
 import { objectPages } from "../storage/paging.ts";
+import { scheduleTable, TABLE_ID_PREFIX, TABLE_PREFIX, tableOwnerOf } from "../topics/table-progress.ts";
 import type { Topic } from "../topics/topic.ts";
 import { DailySweep, type SweepEnd } from "./daily-sweep.ts";
 
 /** By when, as a share of a run's time, each stage ends, so that a backlog in one cannot starve those after it. */
 export const ENDS_AT = { lanes: 0.7, otherKinds: 0.8, sweep: 0.9 };
+
+const TABLE_JOB = "Maintaining a table";
 
 /** The due journals after which a run had no time left. These names are stored. */
 export interface RunCursor {
@@ -50,6 +53,7 @@ export abstract class Scheduler implements LaneRun {
   protected due = new Map<string, DueJournal>();
   private busyTopics = new Set<string>();
   private readonly visited = new Set<string>();
+  private readonly scheduledTables = new Set<string>();
   private readonly likelyGarbage = new Set<string>();
 
   constructor(protected readonly services: ClusterServices) {
@@ -111,8 +115,11 @@ export abstract class Scheduler implements LaneRun {
     const onFailure = this.onFailure.bind(this);
     const collect = async (keys: string[]): Promise<void> => {
       this.objectsDeleted += await garbageCollector.collect(keys, { ...rules, onFailure });
+      if (keys.some((key) => key.startsWith(TABLE_PREFIX)))
+        this.objectsDeleted += await (await this.services.tables()).collect(keys, onFailure);
     };
     this.visited.clear();
+    this.scheduledTables.clear();
     this.due = await context.due.readDue();
     this.busyTopics = new Set(this.dueLanes().map(({ name }) => name));
 
@@ -123,7 +130,7 @@ export abstract class Scheduler implements LaneRun {
     if (!(await this.afterDueJournals({ afterLane, afterGroupOrQueue }))) return { isCutShort: true };
 
     const isOver = (): boolean => this.isOver(ENDS_AT.sweep);
-    const sweep = new DailySweep(this.services, { visit: this.visit.bind(this), collect, isOver, onFailure });
+    const sweep = new DailySweep(this.services, { visit: this.sweep.bind(this), collect, isOver, onFailure });
     const swept = this.due.size > 0 && isOver() ? "out of time" : await sweep.run().catch(onFailure);
 
     this.beforeCollecting?.();
@@ -139,6 +146,20 @@ export abstract class Scheduler implements LaneRun {
   }
 
   protected beforeCollecting?(): void;
+  protected onTableRows?(count: number): void;
+  protected onTableBehind?(): void;
+  /** Whether the daily sweep should visit this table. By default it does. */
+  protected isMyTable?(owner: JournalOwner): boolean;
+
+  /** Has this run visit the topic's table, if it has one. With `isDurable`, later runs will too if this one does not finish. */
+  protected async noteTableWork(topic: Topic, { isDurable }: { isDurable: boolean }): Promise<void> {
+    if (!topic.settings["table.enabled"]) return;
+    const owner = tableOwnerOf(topic);
+    if (!this.due.has(owner.journalId)) this.due.set(owner.journalId, notInIndex(owner));
+    if (!isDurable || this.scheduledTables.has(topic.id)) return;
+    await scheduleTable(this.services.context, topic);
+    this.scheduledTables.add(topic.id);
+  }
 
   protected dueLanes(): DueJournal[] {
     return [...this.due.values()].filter(({ journalId }) => isLaneId(journalId));
@@ -183,7 +204,8 @@ export abstract class Scheduler implements LaneRun {
   private async visitInOrder(journals: DueJournal[], after = "", endsAt: number): Promise<string | undefined> {
     journals.sort((left, right) => (left.journalId < right.journalId ? -1 : 1));
     for (const due of rotated(journals, journals.filter(({ journalId }) => journalId <= after).length)) {
-      await this.visitDue(due).catch((error: unknown) => this.onFailure(error));
+      const job = due.journalId.startsWith(TABLE_ID_PREFIX) ? TABLE_JOB : undefined;
+      await this.visitDue(due).catch((error: unknown) => this.onFailure(error, job));
       if (this.isOver(endsAt)) return due.journalId;
     }
     return undefined;
@@ -194,7 +216,28 @@ export abstract class Scheduler implements LaneRun {
     const { journalId } = owner;
     if (this.visited.has(journalId)) return;
     this.visited.add(journalId);
-    await kindOf(this.services.kinds, journalId)?.maintain(this.due.get(journalId) ?? notInIndex(owner), this, listed);
+    const due = this.due.get(journalId) ?? notInIndex(owner);
+    if (journalId.startsWith(TABLE_ID_PREFIX)) return this.visitTable(due);
+    await kindOf(this.services.kinds, journalId)?.maintain(due, this, listed);
+  }
+
+  /** A topic's table is visited with its lanes. */
+  private async sweep(owner: JournalOwner, listed: unknown): Promise<void> {
+    const topic = isLaneId(owner.journalId) ? (listed as Topic) : undefined;
+    const table = topic?.settings["table.enabled"] && tableOwnerOf(topic);
+    if (table && this.isMyTable?.(table) !== false)
+      await this.visit(table).catch((error: unknown) => this.onFailure(error, TABLE_JOB));
+    await this.visit(owner, listed);
+  }
+
+  private async visitTable(due: DueJournal): Promise<void> {
+    await (
+      await this.services.tables()
+    ).maintain(due, {
+      isOver: () => this.isOver(ENDS_AT.otherKinds),
+      onRows: (count) => this.onTableRows?.(count),
+      onBehind: () => this.onTableBehind?.(),
+    });
   }
 
   private prefixesOf(journalId: string): string[] {

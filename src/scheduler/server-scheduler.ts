@@ -4,7 +4,7 @@ import { MINUTE_MS } from "../base/sizes.ts";
 import type { Leadership } from "../cluster/leadership.ts";
 import type { ClusterServices } from "../cluster/services.ts";
 import type { Lane } from "../lane/lanes.ts";
-import { type DueJournal, isLaneId } from "../storage/due-index.ts";
+import { type DueJournal, isLaneId, type JournalOwner } from "../storage/due-index.ts";
 import type { Topic } from "../topics/topic.ts";
 import { LedLanes } from "./led-lanes.ts";
 import { Scheduler } from "./scheduler.ts";
@@ -94,8 +94,14 @@ export class ServerScheduler extends Scheduler {
   protected override async visitDue(due: DueJournal): Promise<void> {
     const { share, all } = this.leadership;
     const { journalId } = due;
+    const topic = all.get(journalId);
+    if (topic) await this.noteTableWork(topic, { isDurable: false });
     if (share.has(journalId)) await this.wakeReaders(due.name);
     else if (isLaneId(journalId) ? !all.has(journalId) : this.leadership.isMine(journalId)) await super.visitDue(due);
+  }
+
+  protected override isMyTable({ journalId }: JournalOwner): boolean {
+    return this.leadership.isMine(journalId);
   }
 
   protected afterDueJournals(): Promise<boolean> {

@@ -36,6 +36,8 @@ export interface RunReport extends Record<StepKind, number> {
   /** Left to the live process that leads them. */
   lanesLedElsewhere: number;
   objectsDeleted: number;
+  /** Appended to topics' tables. */
+  tableRows: number;
   /** What the lanes had waiting to be sealed when it reached them. */
   unsealedBytes: number;
   /** False if the time ran out. The next run goes on from there. */
@@ -56,6 +58,7 @@ export class SingleRun extends Scheduler {
     cuts: 0,
     merges: 0,
     objectsDeleted: 0,
+    tableRows: 0,
     unsealedBytes: 0,
     complete: true,
     failures: [],
@@ -64,6 +67,7 @@ export class SingleRun extends Scheduler {
   /** Its item is absent after a run that had time for every due journal. */
   private readonly cursors: Documents<RunCursor>;
   private hasStoredCursor = false;
+  private isTableBehind = false;
   private readonly ended = new AbortController();
   private renewing: Promise<void> | undefined;
   private liveLeaseIds = new Set<string>();
@@ -90,7 +94,7 @@ export class SingleRun extends Scheduler {
         isPastGracePeriod: (generation) => isOlderThan(holder.startedAtMs, generation, 0),
         isIdle: (lane) => !this.isLedElsewhere(lane),
       });
-      if (isCutShort) report.complete = false;
+      if (isCutShort || this.isTableBehind) report.complete = false;
       if (this.due.size > 0 || this.renewing) await marks.addMark().catch(onFailure);
       await this.trimRemovedRecords();
     } catch (error) {
@@ -164,10 +168,20 @@ export class SingleRun extends Scheduler {
     this.report.stage = "collecting";
   }
 
+  protected override onTableRows(count: number): void {
+    this.report.tableRows += count;
+  }
+
+  protected override onTableBehind(): void {
+    this.isTableBehind = true;
+  }
+
   private async maintainUnlessLed(lane: Lane, due: DueJournal, topic: Topic): Promise<void> {
     const { context, laneMaintenance } = this.services;
     const { report } = this;
     const wasTrimmed = await lane.catchUpForMaintenance();
+    // Once the lane has left the index, nothing else would say that the table has records to read.
+    if (this.isInIndex(lane.id)) await this.noteTableWork(topic, { isDurable: !due.isActive });
     report.unsealedBytes += unsealedBytesOf(lane.state);
     if (this.isLedElsewhere(lane)) {
       report.lanesLedElsewhere++;

@@ -51,3 +51,15 @@ export const cleanupPolicy: SettingType<{ delete: boolean; compact: boolean }> =
     return { delete: words.includes("delete"), compact: words.includes("compact") };
   },
 };
+
+const MAX_SUBJECTS = 20;
+
+export const subjectList: SettingType<string[]> = {
+  expected: `up to ${MAX_SUBJECTS} subjects with commas between them, each a name or a prefix followed by "*"`,
+  parse(text) {
+    const names = text === "" ? [] : text.split(",").map((name) => name.trim());
+    const isValid = (name: string): boolean =>
+      /^(?!\.{0,2}$)[^*\p{C}]*\*?$/u.test(name) && Buffer.byteLength(name) <= 255;
+    return names.length <= MAX_SUBJECTS && names.every(isValid) ? names : undefined;
+  },
+};

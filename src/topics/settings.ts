@@ -9,6 +9,7 @@ import {
   limit,
   oneOf,
   type SettingType,
+  subjectList,
   wholeNumber,
 } from "./setting-types.ts";
 
@@ -35,8 +36,11 @@ const SETTINGS = {
   "min.compaction.lag.ms": { type: wholeNumber(0), fallback: "0" },
   "retention.bytes": { type: limit, fallback: "-1" },
   "retention.ms": { type: limit, fallback: "604800000" },
+  "schema.subjects": { type: subjectList, fallback: "" },
+  "schema.validation": { type: oneOf("none", "id", "full"), fallback: "none" },
   "segment.bytes": { type: wholeNumber(14, 2 ** 31 - 1), fallback: "134217728" },
   "segment.ms": { type: wholeNumber(1), fallback: "300000" },
+  "table.enabled": { type: flag, fallback: "false" },
 } as const;
 
 /** Kafka's settings for replicas, local disks and tiering, which have nothing to act on here. */

@@ -4,9 +4,11 @@ import { quote } from "../base/text.ts";
 import { type Arrival, refuseIfLate, refuseIfTooOld } from "../journal/late-requests.ts";
 import { checkInRange, LaneClosed, type Lanes, openPartition } from "../lane/lanes.ts";
 import { newProducerId } from "../lane/producer-ids.ts";
+import { SCHEMAS_LEVEL } from "../storage/cluster-format.ts";
 import type { Context } from "../storage/context.ts";
 import { type Catalogue, withSettings } from "./catalogue.ts";
 import { changeConfig, type ConfigChanges, parseSettings } from "./settings.ts";
+import { scheduleTable } from "./table-progress.ts";
 import { TopicIndex } from "./topic-index.ts";
 import { TopicLifecycle } from "./topic-lifecycle.ts";
 import {
@@ -54,6 +56,7 @@ export class Topics {
   /** The topic that `create` would make. Nothing is stored. */
   async draft({ name, partitions, lanes, replicationFactor = 1, config = {}, shareGroup }: NewTopic): Promise<Topic> {
     checkTopicName(name);
+    await this.requireLevelFor(config);
     const [defaults, producersThrough] = await Promise.all([
       this.catalogue.defaults.read(),
       // If that item is damaged, any producer so far may have written to a deleted topic.
@@ -87,6 +90,7 @@ export class Topics {
       });
       if (stored.id === entry.id) {
         await this.lifecycle.finish(stored).catch(asUnknownOutcome);
+        if (settings["table.enabled"]) await scheduleTable(this.context, entry).catch(asUnknownOutcome);
         return { ...entry, settings, defaults, status: "active" };
       }
       await this.lifecycle.finish(stored);
@@ -201,6 +205,7 @@ export class Topics {
     refuseIfLate(this.context.runtime, request, topic.createdAtMs);
     const hasSettings = Object.keys(config).length > 0;
     changeConfig(topic.config, config);
+    await this.requireLevelFor(config);
     if (partitions !== undefined && partitions < topic.partitionCount) {
       throw invalid("partitions", `${describePartitions(topic)}. Partitions can be added, but not removed.`);
     }
@@ -249,6 +254,8 @@ export class Topics {
     await this.catalogue.noteDeletedProducers(await newProducerId(this.context.metadata));
     if (!topic) return this.deleteDamaged(name);
     await this.lifecycle.scheduleLanes(topic);
+    // The daily sweep finds the objects of a table that had been disabled by removing the setting.
+    if ("table.enabled" in topic.config) await scheduleTable(this.context, topic);
     await this.catalogue.update(name, (current) =>
       current?.id === topic.id && current.status === "active" ? { ...current, status: "deleting" as const } : current,
     );
@@ -258,6 +265,13 @@ export class Topics {
   /** For maintenance. Helping a process that is still at work would be safe, but would double its writes. */
   async finishIfAbandoned(topic: TopicEntry, afterMs: number): Promise<void> {
     if (Math.abs(this.context.runtime.nowMs() - topic.createdAtMs) > afterMs) await this.lifecycle.finish(topic);
+  }
+
+  /** An earlier release would ignore these settings. */
+  private async requireLevelFor(config: ConfigChanges): Promise<void> {
+    const { "schema.validation": validation, "table.enabled": hasTable } = parseSettings(changeConfig({}, config));
+    if (validation !== "none" || hasTable)
+      await this.context.format.require(SCHEMAS_LEVEL, hasTable ? "A table" : "Validation by schemas");
   }
 
   private arrivingNow(): Arrival {

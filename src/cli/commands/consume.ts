@@ -4,7 +4,7 @@ import { CommandFailed, EXIT } from "../exit-codes.ts";
 import { type ClientFlags, connect, flag, notEmpty, numberFlag, position, withClientFlags } from "../flags.ts";
 import { GroupConsumer } from "../group-consumer.ts";
 import { carryOnWithoutOutput, counted, outputFailure, withProgress } from "../output.ts";
-import { keySeparatorFlag, type PrintFlags, printRecords } from "../record-printer.ts";
+import { keySeparatorFlag, type PrintFlags, printRecords, schemaFlag, serializersFor } from "../record-printer.ts";
 import { exitCodeForSignal, stopRequest } from "../signals.ts";
 import { type ConsumeOptions, TopicConsumer } from "../topic-consumer.ts";
 
@@ -35,7 +35,8 @@ export function addConsume(program: Command): void {
     .addOption(flag("--exit-at-end", "stop at the end of the topic as it was at the start"))
     .addOption(numberFlag("--max-records <count>", "stop after this many records", 1))
     .addOption(numberFlag("--partition <number>", "read only this partition", 0))
-    .addOption(keySeparatorFlag());
+    .addOption(keySeparatorFlag())
+    .addOption(schemaFlag());
   withClientFlags(command).action(consume);
 }
 
@@ -46,7 +47,7 @@ function consume(topic: string, flags: ConsumeFlags): Promise<void> {
 }
 
 async function consumeAlone(topic: string, flags: ConsumeFlags): Promise<void> {
-  const consumer = new TopicConsumer(connect(flags), { ...flags, topic });
+  const consumer = new TopicConsumer(connect(flags), { ...flags, ...serializersFor(flags), topic });
   await printing(flags, consumer, async (print, isDone) => {
     for await (const records of consumer.records()) {
       await print(records);
@@ -65,7 +66,7 @@ async function consumeInGroup(topic: string, group: string, flags: ConsumeFlags)
       EXIT.usage,
     );
   }
-  const consumer = new GroupConsumer(connect(flags), { ...flags, topic, group, from });
+  const consumer = new GroupConsumer(connect(flags), { ...flags, ...serializersFor(flags), topic, group, from });
   const interrupt = stopRequest();
   // The consumer must leave its group even if standard output has been closed.
   carryOnWithoutOutput();

@@ -15,7 +15,9 @@ interface MaintainFlags extends StorageFlags {
 export function addMaintain(program: Command): void {
   const command = program
     .command("maintain")
-    .description("run sealing, compaction, retention and garbage collection once, for lanes that no server leads");
+    .description(
+      "run sealing, compaction, retention and garbage collection once, for lanes that no server leads, and update tables",
+    );
   withStorageFlags(command)
     .addOption(
       numberFlag("--budget-ms <ms>", "begin no new step after this long; the next run continues from there", 1).default(
@@ -65,6 +67,7 @@ function summarise(report: RunReport): string[] {
   const { lanesVisited, lanesLedElsewhere, objectsDeleted, complete } = report;
   return [
     `Visited ${counted(lanesVisited, "lane")}: ${stepsOf(report)}. Collected ${counted(objectsDeleted, "object")}.`,
+    ...(report.tableRows > 0 ? [`Appended ${counted(report.tableRows, "row")} to tables.`] : []),
     ...(lanesLedElsewhere > 0
       ? [`Left ${counted(lanesLedElsewhere, "lane")} to the live processes that lead them.`]
       : []),

@@ -16,6 +16,10 @@ import { exitCodeForSignal, stopRequest } from "../signals.ts";
 interface ProduceFlags extends ClientFlags, RecordFlags {
   roundRobin?: boolean;
   raw?: boolean;
+  schema?: boolean;
+  schemaId?: number;
+  subject?: string;
+  messageType?: string;
   fromLine: number;
 }
 
@@ -43,6 +47,10 @@ export function addProduce(program: Command): void {
     .addOption(numberFlag("--priority <0-9>", "in a queue, higher goes first", 0, MAX_PRIORITY))
     .addOption(flag("--skip-blank", "skip blank lines, as the key flags do; otherwise each is an empty record"))
     .addOption(flag("--raw", "split at LF and change nothing else, not even a byte order mark or a CR"))
+    .addOption(flag("--schema", "each line is JSON, to be stored in the latest schema of TOPIC-value").conflicts("raw"))
+    .addOption(numberFlag("--schema-id <id>", "use this schema instead", 1).implies({ schema: true }))
+    .addOption(flag("--subject <name>", "use this subject's latest schema instead").implies({ schema: true }))
+    .addOption(flag("--message-type <name>", "a Protobuf message, if not the first").implies({ schema: true }))
     .addOption(numberFlag("--from-line <number>", "begin at this line, to resume after a failure", 1).default(1));
   withClientFlags(command).action(produce);
 }
@@ -50,7 +58,11 @@ export function addProduce(program: Command): void {
 async function produce(topic: string, file: string | undefined, flags: ProduceFlags): Promise<void> {
   const transport = connect(flags);
   const { input, sizeBytes } = await openInput(file);
-  const sender = new LineSender(transport, topic, flags.roundRobin ? "round-robin" : undefined, () => input.destroy());
+  const sending = {
+    partitioner: flags.roundRobin ? ("round-robin" as const) : undefined,
+    value: flags.schema ? { schema: flags } : undefined,
+  };
+  const sender = new LineSender(transport, topic, sending, () => input.destroy());
   const stop = stopRequest();
   stop.addEventListener("abort", () => input.destroy());
   const describeProgress = (): string | undefined => {

@@ -1,5 +1,6 @@
 import type { Command } from "commander";
 import type { QueueDefinition } from "../../client/admin.ts";
+import { schema } from "../../client/schema-serializer.ts";
 import { QueueRequests } from "../../client/queue-requests.ts";
 import type { QueueDescription } from "../../client/api-types.ts";
 import { CommandFailed } from "../exit-codes.ts";
@@ -14,7 +15,7 @@ import {
   printLines,
   tableLines,
 } from "../output.ts";
-import { keySeparatorFlag, type PrintFlags, printRecords } from "../record-printer.ts";
+import { keySeparatorFlag, type PrintFlags, printRecords, schemaFlag } from "../record-printer.ts";
 import { exitCodeForSignal, stopRequest } from "../signals.ts";
 
 const MESSAGES_PER_RECEIVE = 100;
@@ -46,6 +47,7 @@ export function addQueues(program: Command): void {
     .addOption(flag("--exit-at-end", "stop when no message is ready"))
     .addOption(numberFlag("--max-messages <count>", "stop after this many", 1))
     .addOption(keySeparatorFlag())
+    .addOption(schemaFlag())
     .action(receive);
   subcommand(queues, "redrive <queue>", "send a queue's dead letters back to it").action(redrive);
   subcommand(queues, "delete <queue>", "delete a queue, and leave its topics").action(remove);
@@ -110,7 +112,7 @@ function show(queue: QueueDescription, { json }: ClientFlags): Promise<void> {
 }
 
 async function receive(name: string, flags: ReceiveFlags): Promise<void> {
-  const requests = new QueueRequests(connect(flags), name, {});
+  const requests = new QueueRequests(connect(flags), name, { value: flags.schema ? schema() : undefined });
   const interrupt = stopRequest();
   // Keep running if the output closes, to release the messages that could not be printed.
   carryOnWithoutOutput();

@@ -1,6 +1,7 @@
 import type { Command } from "commander";
 import { messageOf } from "../../base/errors.ts";
 import { searchOnce } from "../../client/search-request.ts";
+import { readingQueryOf } from "../../client/serializers.ts";
 import { CommandFailed, EXIT } from "../exit-codes.ts";
 import {
   type ClientFlags,
@@ -13,7 +14,7 @@ import {
   withClientFlags,
 } from "../flags.ts";
 import { counted, printNotice, withProgress } from "../output.ts";
-import { keySeparatorFlag, type PrintFlags, printRecords } from "../record-printer.ts";
+import { keySeparatorFlag, type PrintFlags, printRecords, schemaFlag, serializersFor } from "../record-printer.ts";
 import { exitCodeForSignal, stopRequest } from "../signals.ts";
 
 const RECORDS_PER_CALL = 1000;
@@ -39,7 +40,8 @@ export function addSearch(program: Command): void {
     .addOption(flag("--from <where>", "an offset, or a time such as 2026-01-31T09:00:00Z").argParser(position))
     .addOption(numberFlag("--max-records <count>", "stop after this many have been found", 1))
     .addOption(flag("--cursor <cursor>", "go on from where an earlier search stopped"))
-    .addOption(keySeparatorFlag());
+    .addOption(keySeparatorFlag())
+    .addOption(schemaFlag());
   withClientFlags(command).action(search);
 }
 
@@ -55,6 +57,7 @@ async function search(topic: string, text: string | undefined, flags: SearchFlag
     do {
       const answer = await searchOnce(transport, topic, {
         ...query,
+        ...readingQueryOf(serializersFor(flags)),
         cursor,
         maxRecords: Math.min(RECORDS_PER_CALL, maxRecords - found),
       });

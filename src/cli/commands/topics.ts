@@ -28,6 +28,7 @@ export function addTopics(program: Command): void {
     .addOption(resetFlag())
     .action(alter);
   subcommand(topics, "delete <topic>", "delete a topic and all its records").action(remove);
+  subcommand(topics, "drop-table <topic>", "delete the rows of a topic's table").action(dropTable);
   subcommand(topics, "delete-records <topic>", "delete a partition's records before an offset")
     .addOption(numberFlag("--partition <number>", "the partition", 0).makeOptionMandatory())
     .addOption(
@@ -86,6 +87,7 @@ async function describe(name: string, flags: ClientFlags): Promise<void> {
   ]);
   return printLines([
     `Topic ${topic.name} has ${counted(topic.partitionCount, "partition")} in ${counted(topic.lanes, "lane")}.`,
+    ...(topic.table ? tableSummary(topic.table) : []),
     "",
     ...settingLines(topic),
     "",
@@ -97,6 +99,27 @@ async function describe(name: string, flags: ClientFlags): Promise<void> {
           `An open transaction holds readers of partition ${one.partition} at ${one.latest}. It ends at ${one.endOffset}.`,
       ),
   ]);
+}
+
+function tableSummary({
+  metadataLocation,
+  rows,
+  files,
+  lag,
+  skippedOffsets,
+}: NonNullable<TopicDescription["table"]>): string[] {
+  if (metadataLocation === null) return ["Its table will be written by the next run of maintenance."];
+  const skipped =
+    skippedOffsets > 0 ? ` ${counted(skippedOffsets, "offset")} had been deleted before it could read them.` : "";
+  return [
+    `Its table has ${counted(rows, "row")} in ${counted(files, "file")}, and ${counted(lag, "offset")} still to read.${skipped}`,
+    `Its metadata is ${metadataLocation}`,
+  ];
+}
+
+async function dropTable(name: string, flags: ClientFlags): Promise<void> {
+  await adminOf(flags).dropTable(name);
+  return flags.json ? printJson({ dropped: name }) : printLines([`Dropped the table of topic ${name}.`]);
 }
 
 async function remove(name: string, flags: ClientFlags): Promise<void> {

@@ -79,8 +79,8 @@ export function fetchRoutes(api: Api): void {
       };
       const page = await api.withAbortSignal(context, (signal) => fetcher.fetch({ ...request, signal }));
       if (request.waitMs > 0) await confirmAccess();
-      const answer = api.answerRecords(query.encoding, reservation);
-      const { records, ...rest } = answer.fit(page);
+      const answer = await api.answerRecords(query.encoding, reservation);
+      const { records, ...rest } = await answer.fit(page);
       const recordsJson = records.map((record) => answer.json(topic, partition, record)).join();
       const body = `{"records":[${recordsJson}],${JSON.stringify(rest).slice(1)}`;
       return context.body(body, 200, { "content-type": "application/json" });

@@ -49,13 +49,14 @@ export function pollRoute(api: Api): void {
       responses: { 200: { description: "Some records, and the cursor that follows them.", schema: pollAnswer } },
     },
     async ({ params: { group }, query, body, grants, arrivalMs, reservation, confirmAccess, context }) => {
-      const answer = api.answerRecords(query.encoding, reservation);
+      const answer = await api.answerRecords(query.encoding, reservation);
       const request = {
         ...body,
         ...fetchLimits(body),
         cursor: body.cursor ?? undefined,
         seeks: body.seek,
         hasRoomFor: answer.tryAdd,
+        prepare: answer.prepare,
         reservation,
       };
       const result = await api.withAbortSignal(context, (signal) =>

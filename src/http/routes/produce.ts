@@ -6,9 +6,19 @@ import type { ProduceRequest } from "../../produce/request.ts";
 import { checkReadable } from "../answer-records.ts";
 import type { Api } from "../api.ts";
 import { newRecord, toNewRecord } from "../records-from-json.ts";
-import { encoding, topicParams } from "../request-schemas.ts";
+import { encoding, numeral, topicParams } from "../request-schemas.ts";
 import { placement } from "../wire-schemas.ts";
-import { expectedOffset, idempotencyHeader, idempotencyKeyOf, partitioner, recordList } from "./write-schemas.ts";
+import {
+  expectedOffset,
+  idempotencyHeader,
+  idempotencyKeyOf,
+  messageType,
+  partitioner,
+  recordList,
+  SCHEMA_ID,
+  schemaChoiceOf,
+  subjectChoice,
+} from "./write-schemas.ts";
 
 const produceBody = z.strictObject({
   records: recordList,
@@ -37,6 +47,9 @@ const produceQuery = z.strictObject({
   acks: z.enum(["0", "1", "all", "-1"]).default("all").describe("Only 0 does not wait for the commit."),
   encoding,
   partitioner,
+  schemaId: numeral(SCHEMA_ID, 1).optional(),
+  subject: subjectChoice,
+  messageType,
 });
 
 export function produceRoutes(api: Api): void {
@@ -68,6 +81,7 @@ export function produceRoutes(api: Api): void {
         topic: params.topic,
         records: body.records.map((record, index) => toNewRecord(record, index, query.encoding)),
         partitioner: query.partitioner,
+        schema: schemaChoiceOf(query.encoding, query),
         idempotencyKey: idempotencyKeyOf(context),
         expectedOffset: body.expectedOffset,
         producer: body.producer && {

@@ -60,7 +60,7 @@ export function messageRoutes(api: Api): void {
       },
     },
     async ({ params: { queue }, query, body, grants, arrivalMs, reservation, confirmAccess, context }) => {
-      const answer = api.answerRecords(query.encoding, reservation);
+      const answer = await api.answerRecords(query.encoding, reservation);
       const { maxBytes, waitMs } = fetchLimits(body);
       const request = {
         ...body,
@@ -68,6 +68,7 @@ export function messageRoutes(api: Api): void {
         maxBytes,
         waitMs,
         hasRoomFor: answer.tryAdd,
+        prepare: answer.prepare,
         reservation,
       };
       const { messages: received, incomplete } = await api.withAbortSignal(context, (signal) =>

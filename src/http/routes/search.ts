@@ -38,7 +38,7 @@ export function searchRoute(api: Api): void {
       },
     },
     async ({ params: { topic }, query, reservation, context }) => {
-      const answer = api.answerRecords(query.encoding, reservation);
+      const answer = await api.answerRecords(query.encoding, reservation);
       const { found, next, scanned, remaining } = await api.withAbortSignal(context, (signal) =>
         api.bucketlog.searcher.search({
           topic,
@@ -50,6 +50,8 @@ export function searchRoute(api: Api): void {
           after: placeOf(query.cursor),
           maxRecords: Math.min(query.maxRecords ?? DEFAULT_SEARCH_RECORDS, DEFAULT_FETCH_RECORDS),
           hasRoomFor: answer.tryAdd,
+          prepare: answer.prepare,
+          textOf: answer.textOf,
           reservation,
           signal,
         }),

@@ -50,12 +50,12 @@ export function tailRoute(api: Api): void {
 
       /** Reads the next page into `unsent`, and says whether it has any record. */
       const read = async (waitMs: number, signal: AbortSignal): Promise<boolean> => {
-        const answer = api.answerRecords(query.encoding, reservation);
+        const answer = await api.answerRecords(query.encoding, reservation);
         const {
           records,
           nextOffset,
           topicId: id,
-        } = answer.fit(await fetcher.fetch({ ...request, ...from, waitMs, signal }));
+        } = await answer.fit(await fetcher.fetch({ ...request, ...from, waitMs, signal }));
         from = { start: nextOffset, topicId: id };
         const events = records.map((record) =>
           event(`id: ${record.offset}@${id}`, answer.json(topic, partition, record)),

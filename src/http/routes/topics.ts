@@ -1,6 +1,10 @@
 import { z } from "@hono/zod-openapi";
 import { NEEDS } from "../../auth/required-permissions.ts";
 import { upTo } from "../../base/collections.ts";
+import { orIf } from "../../base/errors.ts";
+import { sum } from "../../base/sizes.ts";
+import { metadataLocationOf, type TablePointer } from "../../tables/pointer.ts";
+import { dropTable, readTable } from "../../tables/table-admin.ts";
 import type { PartitionDescription } from "../../fetch/fetcher.ts";
 import { isInert, withDefaults } from "../../topics/settings.ts";
 import { MAX_LANES, MAX_PARTITIONS, type Topic } from "../../topics/topic.ts";
@@ -28,6 +32,7 @@ function summarise(topic: Topic): z.output<typeof topicSummary> {
 function describe(
   topic: Topic,
   partitions: (PartitionDescription & { sizeBytes?: number })[],
+  pointer?: TablePointer,
 ): z.output<typeof topicDescription> {
   const overridden = Object.keys(topic.config).sort();
   return {
@@ -35,6 +40,7 @@ function describe(
     config: withDefaults({ ...topic.defaults, ...topic.config }),
     overridden,
     inert: overridden.filter(isInert),
+    table: topic.settings["table.enabled"] ? describeTable(partitions, pointer) : undefined,
     partitions: partitions.map(({ leader, leaderEpoch, sizeBytes, ...range }, partition) => ({
       partition,
       ...rangeOnWire(range),
@@ -43,6 +49,20 @@ function describe(
       sizeBytes,
     })),
   };
+}
+
+function describeTable(partitions: PartitionDescription[], pointer: TablePointer | undefined) {
+  const {
+    offsets = [],
+    totals = { rows: 0, files: 0, sizeBytes: 0 },
+    skippedOffsets = 0,
+    snapshots = [],
+  } = pointer ?? {};
+  const lag = sum(partitions.entries(), ([at, { earliest, stable }]) =>
+    Math.max(0, stable - Math.max(earliest, offsets[at] ?? 0)),
+  );
+  const metadataLocation = (pointer && metadataLocationOf(pointer)) ?? null;
+  return { metadataLocation, ...totals, lag, skippedOffsets, updatedAt: snapshots.at(-1)?.timeMs ?? null };
 }
 
 export function topicRoutes(api: Api): void {
@@ -59,7 +79,9 @@ export function topicRoutes(api: Api): void {
       leader: servers.has(one.leader) ? one.leader : null,
       sizeBytes: sizes[index],
     }));
-    return describe(topic, withLiveLeaders);
+    // A table that is damaged shows as not written, and maintenance reports it.
+    const reading = topic.settings["table.enabled"] ? readTable(api.bucketlog.context, topic) : undefined;
+    return describe(topic, withLiveLeaders, await reading?.catch(orIf("data_damaged", undefined)));
   }
 
   const described = { description: "The topic.", schema: topicDescription };
@@ -161,6 +183,24 @@ export function topicRoutes(api: Api): void {
     },
     async ({ params, arrivalMs, context }) => {
       await topics.delete(params.topic, { arrivalMs });
+      return context.body(null, 204);
+    },
+  );
+
+  api.route(
+    {
+      method: "delete",
+      path: "/v1/topics/{topic}/table",
+      operationId: "dropTable",
+      needs: ["admin", "topic"],
+      summary: "Delete the rows of a topic's table",
+      params: topicParams,
+      responses: {
+        204: { description: "With table.enabled, it is filled again from the records that the topic has." },
+      },
+    },
+    async ({ params, arrivalMs, context }) => {
+      await dropTable(api.bucketlog.context, await topics.require(params.topic), { arrivalMs });
       return context.body(null, 204);
     },
   );

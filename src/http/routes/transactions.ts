@@ -18,7 +18,11 @@ import {
   idempotencyHeader,
   idempotencyKeyOf,
   partitioner,
+  messageType,
   recordList,
+  SCHEMA_ID,
+  schemaChoiceOf,
+  subjectChoice,
 } from "./write-schemas.ts";
 
 function limitRecords(writes: unknown): unknown {
@@ -28,11 +32,20 @@ function limitRecords(writes: unknown): unknown {
   return writes;
 }
 
+const choiceOfSchema = {
+  encoding: encoding.unwrap().optional().describe("In place of the query's, for this write."),
+  schemaId: z.int().min(1).optional().describe(SCHEMA_ID),
+  subject: subjectChoice,
+  messageType,
+};
+
 const transactionBody = z.strictObject({
   writes: z
     .preprocess(
       limitRecords,
-      z.array(z.strictObject({ topic: topicName, records: recordList, expectedOffset })).max(MAX_WRITES),
+      z
+        .array(z.strictObject({ topic: topicName, records: recordList, expectedOffset, ...choiceOfSchema }))
+        .max(MAX_WRITES),
     )
     .describe("It may be empty if there is a commit."),
   commit: z
@@ -63,7 +76,8 @@ export function transactionRoutes(api: Api): void {
     async ({ query, body, bodyBytes, context, ...requester }) => {
       const writes = body.writes.map(({ topic, expectedOffset, ...write }, writeIndex): AtomicWrite => {
         try {
-          const records = write.records.map((record, index) => toNewRecord(record, index, query.encoding));
+          const own = write.encoding ?? query.encoding;
+          const records = write.records.map((record, index) => toNewRecord(record, index, own));
           checkReadable(records, api.platform.maxRecordsJsonBytes);
           const mayCreateTopic = requester.grants.allow(...NEEDS.createTopic, topic);
           const sourceBytes = bodyBytes / body.writes.length;
@@ -72,6 +86,7 @@ export function transactionRoutes(api: Api): void {
             records,
             expectedOffset,
             partitioner: query.partitioner,
+            schema: schemaChoiceOf(own, write),
             mayCreateTopic,
             sourceBytes: Math.ceil(sourceBytes),
           };

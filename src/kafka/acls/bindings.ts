@@ -1,4 +1,4 @@
-// An ACL is one permission in Kafka's terms. Permissions on queues and subscriptions have no such form.
+// An ACL is one permission in Kafka's terms. Permissions on queues, subscriptions and subjects have no such form.
 import { type Access, type Permission, problemWith } from "../../auth/permissions.ts";
 import { quote } from "../../base/text.ts";
 import { KafkaError } from "../errors.ts";
@@ -32,7 +32,7 @@ export interface Acl {
 export type AclFilter = Omit<Acl, "name" | "principal" | "host"> & Record<"name" | "principal" | "host", string | null>;
 
 export function aclOf(principal: string, { access, resource, name = CLUSTER_NAME }: Permission): Acl | undefined {
-  if (resource === "queue" || resource === "subscription") return undefined;
+  if (resource === "queue" || resource === "subscription" || resource === "subject") return undefined;
   const isPrefix = name !== "*" && name.endsWith("*");
   return {
     resourceType: RESOURCE_TYPES[resource],
