@@ -41,10 +41,19 @@ export class Verifier {
     if (onlyTopic !== undefined) return this.report;
     await checkOwners(this.services, (check) => this.attempt(check));
     const { kinds, keys, roles, groupSettings, subscriptions } = this.services;
-    const loaded = await Promise.all([this.services.schemas(), this.services.tables()]);
+    const loaded = [
+      ...((await this.hasAny("schemas", "subjects")) ? [await this.services.schemas()] : []),
+      ...((await this.hasAny("tables")) ? [await this.services.tables()] : []),
+    ];
     for (const part of [...kinds, keys, roles, groupSettings, subscriptions, ...loaded])
       await part.verify?.((check) => this.attempt(check));
     return this.report;
+  }
+
+  /** The code for schemas and tables is loaded only where there are some. */
+  private async hasAny(...spaces: string[]): Promise<boolean> {
+    const pages = await Promise.all(spaces.map((space) => this.services.context.metadata.range({ space, limit: 1 })));
+    return pages.some(({ items }) => items.length > 0);
   }
 
   private async checkTopic(topic: Topic): Promise<void> {

@@ -1,5 +1,5 @@
 import { quote } from "../base/text.ts";
-import { BadSchema, Budget, MAX_PROBLEMS } from "./format.ts";
+import { BadSchema, Budget, MAX_PROBLEMS } from "./bounds.ts";
 
 /** Named types can lead deeper than a schema's text does. */
 const MAX_COMPARISON_DEPTH = 400;

@@ -1,7 +1,7 @@
 // JSON whose numbers keep all their digits.
 import { isUtf8 } from "node:buffer";
 import { JsonError, JsonScanner } from "../base/json-scanner.ts";
-import { BadSchema, BadValue } from "./format.ts";
+import { BadSchema, BadValue } from "./bounds.ts";
 
 /** A double keeps any 15 digits. */
 const MAX_PLAIN_LENGTH = 15;

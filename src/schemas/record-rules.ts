@@ -7,7 +7,7 @@ import { InvalidRecords, MAX_RECORD_PROBLEMS } from "../produce/invalid-records.
 import type { NewRecord, SchemaChoice, SchemaRules } from "../produce/request.ts";
 import type { RecordContent } from "../records/record.ts";
 import type { Topic } from "../topics/topic.ts";
-import { BadValue } from "./format.ts";
+import { BadValue } from "./bounds.ts";
 import type { SchemaStore } from "./schema-store.ts";
 import { type SchemaSet, subjectsOf, type TopicSchemas } from "./topic-schemas.ts";
 import { bodyOf, schemaNameOf, withSchemaId, type WithValue } from "./wire-format.ts";

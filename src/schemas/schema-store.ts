@@ -5,7 +5,8 @@ import { recentMap } from "../base/recent-map.ts";
 import { KIB, MIB, sum } from "../base/sizes.ts";
 import { type DocumentContext, Documents, jsonCodec } from "../storage/documents.ts";
 import { invalidSchema, RegistryError } from "./errors.ts";
-import { BadSchema, type Dependency, type ParsedSchema, type SchemaType } from "./format.ts";
+import { BadSchema } from "./bounds.ts";
+import type { Dependency, ParsedSchema, SchemaType } from "./format.ts";
 import { parseSchema } from "./parse-schema.ts";
 
 /** As JSON, with its references, metadata and rules. */

@@ -1,6 +1,6 @@
 // A schema as a table's columns, in Iceberg's types. Each part also says how to get its value from a decoded payload.
 // A value that is null or undefined is null in the table, and is never passed to these functions.
-import { BadValue, Budget } from "./format.ts";
+import { BadValue, Budget } from "./bounds.ts";
 
 export const MAX_COLUMNS = 1000;
 /** What lies deeper is kept as JSON text, as is a type that holds itself. */

@@ -4,7 +4,7 @@ import { isRecent, type Runtime } from "../base/runtime.ts";
 import { SECOND_MS } from "../base/sizes.ts";
 import { quote } from "../base/text.ts";
 import type { Topic } from "../topics/topic.ts";
-import { BadValue } from "./format.ts";
+import { BadValue } from "./bounds.ts";
 import { liveVersionsOf, type Subject, type Subjects } from "./subjects.ts";
 import { noSchemaId, type SchemaName } from "./wire-format.ts";
 

@@ -1,6 +1,7 @@
 import { hasCode } from "../base/errors.ts";
 import type { RecordContent } from "../records/record.ts";
-import { BadValue, type ParsedSchema } from "./format.ts";
+import { BadValue } from "./bounds.ts";
+import type { ParsedSchema } from "./format.ts";
 import type { SchemaStore } from "./schema-store.ts";
 import { bodyOf, noSchemaId, type SchemaName, schemaNameOf, type WithValue } from "./wire-format.ts";
 

@@ -1,7 +1,7 @@
 // Where a record names its schema: a 0 and an id of four bytes, or a 1 and a GUID of sixteen. That begins the value, unless
 // it is in a header.
 import type { RecordContent } from "../records/record.ts";
-import { BadValue } from "./format.ts";
+import { BadValue } from "./bounds.ts";
 
 const ID_HEADER = Buffer.from("__value_schema_id");
 const [ID_BYTES, GUID_BYTES] = [5, 17];

@@ -6,7 +6,7 @@ import { AvroEncoder } from "../schemas/avro/encode.ts";
 import { AvroParser } from "../schemas/avro/parse.ts";
 import type { AvroType, AvroValue } from "../schemas/avro/types.ts";
 import type { Json } from "../schemas/exact-json.ts";
-import { BadValue, Budget } from "../schemas/format.ts";
+import { BadValue, Budget } from "../schemas/bounds.ts";
 
 const MAGIC = Buffer.from("Obj\x01");
 const recordOf = (fields: Record<string, Json>): AvroType =>

@@ -1,5 +1,5 @@
 // Fitting a schema to a table's columns, which grow to hold it.
-import { BadValue, type Budget } from "../schemas/format.ts";
+import { BadValue, type Budget } from "../schemas/bounds.ts";
 import { MAX_COLUMNS, type Shape, type ShapeField, unchanged } from "../schemas/shape.ts";
 import type { Column, ColumnType, TableLayout } from "./table-layout.ts";
 

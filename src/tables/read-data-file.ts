@@ -12,9 +12,10 @@ export async function* readRows(bytes: Buffer, type: ColumnType, zstd: Codec): A
   const file = bytes.buffer.slice(bytes.byteOffset, bytes.byteOffset + bytes.length) as ArrayBuffer;
   const annotated = parquetMetadata(file);
   // By their annotations, the library would round decimals and times, and would make each map an object.
-  const schema = annotated.schema.map(({ converted_type: annotation, logical_type: _, ...element }) => ({
+  const schema = annotated.schema.map((element) => ({
     ...element,
-    ...(annotation === "LIST" && { converted_type: annotation }),
+    logical_type: undefined,
+    converted_type: element.converted_type === "LIST" ? element.converted_type : undefined,
   }));
   const metadata = { ...annotated, schema };
   const restore = restorerOf(type, parquetSchema(metadata));

@@ -1,5 +1,6 @@
 import { contentBytes, type LogRecord } from "../records/record.ts";
-import { BadValue, Budget, type Codec, type ParsedSchema } from "../schemas/format.ts";
+import { BadValue, Budget } from "../schemas/bounds.ts";
+import type { Codec, ParsedSchema } from "../schemas/format.ts";
 import type { SchemaStore } from "../schemas/schema-store.ts";
 import type { SchemaSet } from "../schemas/topic-schemas.ts";
 import { bodyOf, schemaNameOf, type WithValue } from "../schemas/wire-format.ts";

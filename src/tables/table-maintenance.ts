@@ -91,7 +91,7 @@ export class TableMaintenance implements TableWork {
     const isCurrent = topic?.id === topicId && topic.status === "active";
     const found = isCurrent ? await this.pointers.get(topicId) : await this.closeIfTopicIsGone(topicId, name);
     if (found?.value.isClosed ?? found?.value.isAfterDrop) {
-      if (!(await this.emptyDropped(topicId, found as Versioned<TablePointer>, run))) return 0;
+      if (!(await this.emptyDropped(topicId, found, run))) return 0;
     }
     if (!isCurrent || !topic.settings["table.enabled"] || found?.value.isClosed) return Infinity;
     if (!found) await this.pointers.update(topicId, (current) => current ?? emptyPointer(context.runtime, name, 0));

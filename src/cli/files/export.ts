@@ -91,7 +91,7 @@ async function* readPages(
         signal,
       });
       yield page.records.filter((one) => one.offset < end && one.timestamp >= sinceMs && one.timestamp < untilMs);
-      offset = page.nextOffset as number;
+      offset = page.nextOffset;
     }
   }
 }

@@ -1,4 +1,4 @@
-import { BadValue } from "../../schemas/format.ts";
+import { BadValue } from "../../schemas/bounds.ts";
 import { parseSchema } from "../../schemas/parse-schema.ts";
 import type { Shape } from "../../schemas/shape.ts";
 import { withSchemaId } from "../../schemas/wire-format.ts";

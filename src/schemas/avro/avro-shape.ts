@@ -1,4 +1,4 @@
-import type { Budget } from "../format.ts";
+import type { Budget } from "../bounds.ts";
 import { MAX_COLUMN_DEPTH, MAX_DECIMAL_DIGITS, type Shape, toLong, unchanged } from "../shape.ts";
 import { decimalText, unscaledOf } from "./decimals.ts";
 import { avroToJson } from "./to-json.ts";

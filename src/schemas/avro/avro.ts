@@ -1,7 +1,8 @@
 import { NO_BYTES } from "../../base/envelope.ts";
 import { describeProblems } from "../comparison.ts";
 import { isObject, type Json, parseSchemaText, parseValue, stringify } from "../exact-json.ts";
-import { BadValue, Budget, type Codec, type Dependency, type ParsedSchema } from "../format.ts";
+import { BadValue, Budget } from "../bounds.ts";
+import type { Codec, Dependency, ParsedSchema } from "../format.ts";
 import { columnBudget, type Shape } from "../shape.ts";
 import { shapeOf } from "./avro-shape.ts";
 import { AvroComparison } from "./compatibility.ts";
@@ -24,8 +25,8 @@ export class AvroSchema implements ParsedSchema, Codec {
     this.canonical = stringify(withShortTypes(json), true);
   }
 
-  problemsReading(writer: ParsedSchema): string[] {
-    return describeProblems(new AvroComparison().compare(this.type, (writer as AvroSchema).type));
+  problemsReading(writer: AvroSchema): string[] {
+    return describeProblems(new AvroComparison().compare(this.type, writer.type));
   }
 
   open(payload: Buffer): { codec: Codec; payload: Buffer } {

@@ -1,5 +1,5 @@
 // A decimal is stored as its unscaled digits, in two's complement, with the most significant byte first.
-import { BadValue } from "../format.ts";
+import { BadValue } from "../bounds.ts";
 import type { Decimal } from "./types.ts";
 
 /** Writers may pad with this many bytes beyond one for each digit. */

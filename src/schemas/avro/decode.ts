@@ -1,5 +1,5 @@
 import { isUtf8 } from "node:buffer";
-import { BadValue, type Budget, checkValueDepth } from "../format.ts";
+import { BadValue, type Budget, checkValueDepth } from "../bounds.ts";
 import { unscaledOf } from "./decimals.ts";
 import { type AvroType, type AvroValue, Branch, type Decimal, type RecordType } from "./types.ts";
 

@@ -1,5 +1,5 @@
 import { MIB } from "../../base/sizes.ts";
-import { type Budget, OverBudget } from "../format.ts";
+import { type Budget, OverBudget } from "../bounds.ts";
 import { type AvroType, type AvroValue, branchOf } from "./types.ts";
 
 /** Defaults can make a value far larger than its JSON. No topic takes a larger record over HTTP. */

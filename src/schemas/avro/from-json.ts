@@ -1,7 +1,7 @@
 import { DAY_MS } from "../../base/sizes.ts";
 import { quote } from "../../base/text.ts";
 import { fieldOf, isObject, type Json, type JsonObject, numberTextOf, scaledInteger } from "../exact-json.ts";
-import { BadValue, type Budget, checkValueDepth, OverBudget } from "../format.ts";
+import { BadValue, type Budget, checkValueDepth, OverBudget } from "../bounds.ts";
 import { decimalBytes } from "./decimals.ts";
 import {
   type AvroType,

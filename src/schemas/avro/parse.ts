@@ -1,7 +1,7 @@
 // Schemas, by the Avro 1.12 specification.
 import { quote } from "../../base/text.ts";
 import { isObject, type Json, type JsonObject, stringify } from "../exact-json.ts";
-import { BadSchema, BadValue, Budget } from "../format.ts";
+import { BadSchema, BadValue, Budget } from "../bounds.ts";
 import { JsonReader } from "./from-json.ts";
 import {
   type AvroField,

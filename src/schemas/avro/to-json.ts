@@ -1,29 +1,31 @@
-import { MAX_JSON_LENGTH, OverBudget } from "../format.ts";
+import { MAX_JSON_LENGTH, OverBudget } from "../bounds.ts";
 import { decimalText } from "./decimals.ts";
 import { type AvroType, type AvroValue, branchOf, nameOf } from "./types.ts";
 
 /** A long has all its digits, a decimal is a string, and bytes are base64. A union names its branch unless it is simple. */
 export function avroToJson(rootType: AvroType, rootValue: AvroValue): string {
   let json = "";
-  const add = (text: string): void => {
+  // Each of these returns all the text so far.
+  const add = (text: string): string => {
     if ((json += text).length > MAX_JSON_LENGTH)
       throw new OverBudget(`as JSON it has over ${MAX_JSON_LENGTH} characters.`);
+    return json;
   };
-  const addAll = <One>(open: string, all: Iterable<One>, addOne: (one: One, index: number) => void): void => {
+  const addAll = <One>(open: string, all: Iterable<One>, addOne: (one: One, index: number) => void): string => {
     let index = 0;
     add(open);
     for (const one of all) {
       if (index > 0) add(",");
       addOne(one, index++);
     }
-    add(open === "[" ? "]" : "}");
+    return add(open === "[" ? "]" : "}");
   };
   const addField = (name: string, type: AvroType, value: AvroValue): void => {
     add(`${JSON.stringify(name)}:`);
     addValue(type, value);
   };
 
-  function addValue(type: AvroType, value: AvroValue): void {
+  function addValue(type: AvroType, value: AvroValue): string {
     switch (type.kind) {
       case "int":
       case "long":
@@ -55,8 +57,7 @@ export function avroToJson(rootType: AvroType, rootValue: AvroValue): string {
     }
   }
 
-  addValue(rootType, rootValue);
-  return json;
+  return addValue(rootType, rootValue);
 }
 
 /** A float gets the fewest digits that read back as it, so 0.1 is not shown as 0.10000000149011612. */

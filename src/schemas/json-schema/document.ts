@@ -1,7 +1,8 @@
 // The structure of JSON Schemas: their subschemas, and what each `$ref` leads to.
 import { quote } from "../../base/text.ts";
 import { isObject, type Json, type JsonObject, parseSchemaText } from "../exact-json.ts";
-import { BadSchema, type Dependency } from "../format.ts";
+import { BadSchema } from "../bounds.ts";
+import type { Dependency } from "../format.ts";
 
 /** Compiling takes about a millisecond for every five. */
 const MAX_SUBSCHEMAS = 2000;

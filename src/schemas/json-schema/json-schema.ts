@@ -1,7 +1,8 @@
 import { NO_BYTES } from "../../base/envelope.ts";
 import { describeProblems } from "../comparison.ts";
 import { type Json, parseSchemaText, parseValue, stringify } from "../exact-json.ts";
-import { Budget, type Codec, type Dependency, type ParsedSchema } from "../format.ts";
+import { Budget } from "../bounds.ts";
+import type { Codec, Dependency, ParsedSchema } from "../format.ts";
 import { columnBudget, type Shape } from "../shape.ts";
 import { JsonSchemaComparison } from "./compatibility.ts";
 import { SchemaDocument } from "./document.ts";
@@ -25,8 +26,7 @@ export class JsonSchema implements ParsedSchema, Codec {
     return (this.validator ??= new Validator(this.document, this.patterns));
   }
 
-  problemsReading(writer: ParsedSchema): string[] {
-    const other = writer as JsonSchema;
+  problemsReading(other: JsonSchema): string[] {
     return describeProblems(new JsonSchemaComparison(this, other).compare(this.document.root, other.document.root));
   }
 

@@ -7,7 +7,7 @@ import {
   scaledInteger,
   stringify,
 } from "../exact-json.ts";
-import { BadValue, type Budget } from "../format.ts";
+import { BadValue, type Budget } from "../bounds.ts";
 import { MAX_COLUMN_DEPTH, type Shape, toLong } from "../shape.ts";
 import type { Schema, SchemaDocument } from "./document.ts";
 import { byName, itemsOf, orAny, partsOf, schemasIn, typesOf } from "./keywords.ts";

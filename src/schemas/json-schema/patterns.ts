@@ -2,7 +2,7 @@ import { RE2JS } from "re2js";
 import { messageOf } from "../../base/errors.ts";
 import { problemCompiling } from "../../base/patterns.ts";
 import { escapeControls, quote } from "../../base/text.ts";
-import { BadSchema, type Budget } from "../format.ts";
+import { BadSchema, type Budget } from "../bounds.ts";
 
 /** Of all of a schema's patterns together. */
 const MAX_INSTRUCTIONS = 50_000;

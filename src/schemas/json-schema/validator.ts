@@ -6,7 +6,7 @@ import draft04 from "ajv-draft-04";
 import { messageOf } from "../../base/errors.ts";
 import { escapeControls, quote } from "../../base/text.ts";
 import { isObject, type Json, type JsonObject, stringify } from "../exact-json.ts";
-import { BadSchema, BadValue, Budget, OverBudget } from "../format.ts";
+import { BadSchema, BadValue, Budget, OverBudget } from "../bounds.ts";
 import type { Schema, SchemaDocument } from "./document.ts";
 import type { Patterns } from "./patterns.ts";
 

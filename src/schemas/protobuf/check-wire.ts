@@ -3,7 +3,7 @@ import { type DescField, type DescMessage, ScalarType } from "@bufbuild/protobuf
 import { BinaryReader, WireType } from "@bufbuild/protobuf/wire";
 import { FeatureSet_FieldPresence } from "@bufbuild/protobuf/wkt";
 import { quote } from "../../base/text.ts";
-import { BadValue, type Budget, checkValueDepth, MAX_DEPTH } from "../format.ts";
+import { BadValue, type Budget, checkValueDepth, MAX_DEPTH } from "../bounds.ts";
 
 const { DOUBLE, FIXED64, SFIXED64, FLOAT, FIXED32, SFIXED32, STRING, BYTES } = ScalarType;
 
@@ -59,9 +59,9 @@ function checkField(field: DescField, wireType: WireType, reader: BinaryReader, 
   if (wireType !== wanted && !isPacked)
     throw new BadValue(`it has the wire type ${wireType}, and must have ${wanted}.`);
   if (!field.message) return void reader.skip(wireType);
-  if (wireType === WireType.StartGroup) return checkMessage(field.message, reader, undefined, budget, depth + 1);
+  if (wireType === WireType.StartGroup) { checkMessage(field.message, reader, undefined, budget, depth + 1); return; }
   const end = reader.uint32() + reader.pos;
-  if (field.fieldKind !== "map") return checkMessage(field.message, reader, end, budget, depth + 1);
+  if (field.fieldKind !== "map") { checkMessage(field.message, reader, end, budget, depth + 1); return; }
   budget.spend(field.message.fields.length / 4);
   while (reader.pos < end) {
     const [number, innerType] = reader.tag();

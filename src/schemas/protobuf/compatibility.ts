@@ -6,7 +6,7 @@ import { Comparison, problem, type Problem, within } from "../comparison.ts";
 import { TYPE } from "./descriptors.ts";
 
 /** The types in each of these have the same form on the wire. */
-const INTERCHANGEABLE = [
+const INTERCHANGEABLE: number[][] = [
   [TYPE.INT32, TYPE.UINT32, TYPE.INT64, TYPE.UINT64, TYPE.BOOL, TYPE.ENUM],
   [TYPE.SINT32, TYPE.SINT64],
   [TYPE.FIXED32, TYPE.SFIXED32],

@@ -7,7 +7,7 @@ import {
   type FileDescriptorProto,
 } from "@bufbuild/protobuf/wkt";
 import { quote } from "../../base/text.ts";
-import { BadSchema } from "../format.ts";
+import { BadSchema } from "../bounds.ts";
 
 export const LABEL = FieldDescriptorProto_Label;
 export const TYPE = FieldDescriptorProto_Type;

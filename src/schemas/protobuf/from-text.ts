@@ -11,7 +11,7 @@ import * as wkt from "@bufbuild/protobuf/wkt";
 import protobuf, { type Enum, type Field, type NamespaceBase, type ReflectionObject, type Type } from "protobufjs";
 import { messageOf } from "../../base/errors.ts";
 import { escapeControls, quote } from "../../base/text.ts";
-import { BadSchema } from "../format.ts";
+import { BadSchema } from "../bounds.ts";
 import { defaultJsonName, FIELD_TYPES, LABEL, mapEntryName } from "./descriptors.ts";
 
 type Init<Schema extends DescMessage> = MessageInitShape<Schema>;
@@ -102,7 +102,7 @@ class Conversion {
       extensionRange: reservedIn(type.extensions, 1).reservedRange,
       ...reservedIn(type.reserved, 1),
       options: this.options(wkt.MessageOptionsSchema, type),
-    } as Init<typeof wkt.DescriptorProtoSchema>;
+    };
   }
 
   private field(field: Field, scope: NamespaceBase): FieldInit {

@@ -10,7 +10,8 @@ import {
 import { reflect, type ReflectMessage } from "@bufbuild/protobuf/reflect";
 import { messageOf } from "../../base/errors.ts";
 import { isObject, type Json, parseValue } from "../exact-json.ts";
-import { BadValue, Budget, type Codec, MAX_JSON_LENGTH, OverBudget } from "../format.ts";
+import { BadValue, Budget, MAX_JSON_LENGTH, OverBudget } from "../bounds.ts";
+import type { Codec } from "../format.ts";
 import { columnBudget, type Shape } from "../shape.ts";
 import { checkWire } from "./check-wire.ts";
 import { shapeOf } from "./protobuf-shape.ts";

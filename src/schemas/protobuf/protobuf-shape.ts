@@ -2,7 +2,7 @@
 import { type DescField, type DescMessage, ScalarType } from "@bufbuild/protobuf";
 import type { ReflectList, ReflectMap, ReflectMessage } from "@bufbuild/protobuf/reflect";
 import { FeatureSet_FieldPresence, type Timestamp } from "@bufbuild/protobuf/wkt";
-import type { Budget } from "../format.ts";
+import type { Budget } from "../bounds.ts";
 import { MAX_COLUMN_DEPTH, type Shape, toLong, unchanged } from "../shape.ts";
 
 const LONG: Shape = { kind: "long", read: BigInt };

@@ -13,15 +13,8 @@ import { messageOf, required } from "../../base/errors.ts";
 import { escapeControls, quote } from "../../base/text.ts";
 import { Reader, Writer, varintSize } from "../../records/binary-fields.ts";
 import { describeProblems } from "../comparison.ts";
-import {
-  BadSchema,
-  BadValue,
-  type Codec,
-  type Dependency,
-  MAX_DEPTH,
-  MAX_PROBLEMS,
-  type ParsedSchema,
-} from "../format.ts";
+import { BadSchema, BadValue, MAX_DEPTH, MAX_PROBLEMS } from "../bounds.ts";
+import type { Codec, Dependency, ParsedSchema } from "../format.ts";
 import { BUILT_IN_TEXTS, WELL_KNOWN_FILES } from "./built-in-files.ts";
 import { messagesIn, ProtobufComparison } from "./compatibility.ts";
 import { TypeNames } from "./descriptors.ts";
@@ -63,8 +56,8 @@ export class ProtobufSchema implements ParsedSchema {
     }
   }
 
-  problemsReading(writer: ParsedSchema): string[] {
-    const problems = new ProtobufComparison().compareFiles(this.file, (writer as ProtobufSchema).file);
+  problemsReading(writer: ProtobufSchema): string[] {
+    const problems = new ProtobufComparison().compareFiles(this.file, writer.file);
     return describeProblems(problems.slice(0, MAX_PROBLEMS));
   }
 
