@@ -6,9 +6,16 @@ const ROOT = join(import.meta.dirname, "..");
 const read = (...path) => readFileSync(resolve(ROOT, ...path), "utf8").trimEnd();
 
 /** For packages that name their licence and do not include its text. */
-const STANDARD_TEXTS = { "Apache-2.0": "LICENSE", MIT: "scripts/licenses/MIT.txt" };
+const STANDARD_TEXTS = {
+  "Apache-2.0": "LICENSE",
+  "(Apache-2.0 AND BSD-3-Clause)": "LICENSE",
+  MIT: "scripts/licenses/MIT.txt",
+};
 /** Code of others that a package has compiled into itself. */
-const COMPILED_IN = { "@bokuweb/zstd-wasm": "scripts/licenses/zstd.txt" };
+const COMPILED_IN = {
+  "@bokuweb/zstd-wasm": "scripts/licenses/zstd.txt",
+  "@bufbuild/protobuf": "scripts/licenses/protobuf-varint.txt",
+};
 
 function noticeOf(folder) {
   const { name, version, license, author, repository } = JSON.parse(read(folder, "package.json"));
