@@ -16,10 +16,12 @@ test("acks=0 answers before the commit, which still happens", async () => {
   expect(await api.readAll("t")).toHaveLength(1);
 });
 
-test("the OpenAPI document has every route, with its parameters and limits", async () => {
+test("the OpenAPI document has every route of Bucketlog's own, with its parameters and limits", async () => {
   const api = newApp();
   const { paths, components } = (await api.get("/openapi.json")).body;
-  const served = api.app.routes.filter(({ method, path }) => method !== "ALL" && !/^\/(?:$|console\/)/.test(path));
+  const served = api.app.routes.filter(
+    ({ method, path }) => method !== "ALL" && !/^\/(?:$|console\/|registry|iceberg)/.test(path),
+  );
   const described = served.map(
     ({ method, path }) => paths[path.replaceAll(/:(\w+)/g, "{$1}")][method.toLowerCase()].operationId,
   );
