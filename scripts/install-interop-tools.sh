@@ -21,12 +21,15 @@ install_kcat_and_python() {
     micromamba create --yes --quiet --prefix "$tools/kcat" --override-channels --channel conda-forge kafkacat
   fi
   scripts/install-python-packages.sh "$tools/kafka-python" -r test/interop/python/requirements.txt
+  scripts/install-python-packages.sh "$tools/table-readers" -r test/interop/python/table-requirements.txt
   "$tools/kafka-python/bin/ruff" check --quiet --no-cache test/interop/python
 }
 
-install_platformatic() {
+install_node_clients() {
   [ -d "$tools/platformatic/node_modules/@platformatic/kafka" ] ||
     npm install --silent --prefix "$tools/platformatic" --no-package-lock --ignore-scripts @platformatic/kafka@1.35
+  [ -d "$tools/schemaregistry/node_modules/@confluentinc/schemaregistry" ] ||
+    npm install --silent --prefix "$tools/schemaregistry" --no-package-lock --ignore-scripts @confluentinc/schemaregistry@1.10
 }
 
 install_go() {
@@ -51,5 +54,5 @@ compiling=$!
 trap wait EXIT
 install_java
 install_kcat_and_python
-install_platformatic
+install_node_clients
 wait "$compiling"

@@ -31,9 +31,9 @@ export async function cleanUp() {
   for (const folder of folders.splice(0)) rmSync(folder, { recursive: true, force: true });
 }
 
-/** Like the Apache Kafka of `startKafka`, it does not delay a group's first rebalance. */
+/** Like the Apache Kafka of `startKafka`, it does not delay a group's first rebalance. With a null folder, the flags name its storage. */
 export async function startBucketlog(flags = [], folder = newFolder()) {
-  const server = await startServer(["--data-dir", folder, ...flags]);
+  const server = await startServer(folder ? ["--data-dir", folder, ...flags] : flags);
   const http = apiAt(server.url);
   await http.call("PATCH", "/v1/cluster", { config: { "group.initial.rebalance.delay.ms": "0" } });
   return { ...server, folder, http };

@@ -73,7 +73,7 @@ class Generator {
   #union = (branches) => [...new Map(branches.map((one) => [branchName(one), one])).values()];
 
   /** The type with one change somewhere in it, as a later version might have. */
-  changed(type, isInUnion = false) {
+  changed(type, { isInUnion, isRoot } = {}) {
     const withOne = (all, change) => {
       const at = this.below(all.length);
       return all.flatMap((one, index) => (index === at ? change(one) : [one]));
@@ -95,7 +95,7 @@ class Generator {
       map: [() => ({ ...type, values: this.changed(type.values) })],
       union: [
         () => this.#union([...type, this.type(0, true)]),
-        () => this.#union(withOne(type, (one) => [this.changed(one, true)])),
+        () => this.#union(withOne(type, (one) => [this.changed(one, { isInUnion: true })])),
         () => this.pick(type),
       ],
     };
@@ -104,7 +104,7 @@ class Generator {
       () => (isInUnion ? this.type(0, true) : this.#union(["null", type].flat())),
     ];
     const own = byKind[kindOf(type)];
-    return this.pick(own && (type.name === "R1" || this.below(6) > 0) ? own : anywhere)();
+    return this.pick(own && (isRoot || this.below(6) > 0) ? own : anywhere)();
   }
 
   /** As JSON text. */
@@ -144,8 +144,8 @@ export function avroVersions(versionCount, valueCount = 0) {
     const generator = new Generator(below);
     const schemas = [generator.record(3)];
     while (schemas.length < versionCount) {
-      const next = generator.changed(schemas.at(-1));
-      schemas.push(below(3) === 0 ? generator.changed(next) : next);
+      const next = generator.changed(schemas.at(-1), { isRoot: true });
+      schemas.push(below(3) === 0 ? generator.changed(next, { isRoot: true }) : next);
     }
     return schemas.map((schema) => ({
       schema,

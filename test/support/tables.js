@@ -2,9 +2,11 @@ import { parquetReadObjects } from "hyparquet";
 import { expect } from "vitest";
 import { createApp } from "../../src/http/app.ts";
 import { loadCodec } from "../../src/records/compression.ts";
+import { NEWEST_LEVEL } from "../../src/storage/cluster-format.ts";
 import { readManifest, readManifestList } from "../../src/tables/manifests.ts";
 import { keyIn } from "../../src/tables/pointer.ts";
 import { apiOver } from "./api.js";
+import { setLevel } from "./levels.js";
 import { runMaintenance } from "./maintenance.js";
 import { realTime } from "./real-time.js";
 import { registryOf } from "./schemas.js";
@@ -21,11 +23,14 @@ export const SMALL_TABLES = {
   maxSnapshots: 3,
 };
 
-/** A topic `t` with a table, on memory stores. Each run of maintenance is a new process, five minutes after the last. */
-export async function newTable({ partitions = 1, config, tables } = {}) {
+/** A topic `t` with a table, on memory stores unless others are given. Each run of maintenance is a new process, five minutes after the last. */
+export async function newTable({ partitions = 1, config, tables, stores } = {}) {
   const world = new World(realTime());
+  const { objects, metadata, objectsRoot } = stores ?? {};
+  if (stores) await setLevel(Object.assign(world, { objects, metadata }).metadata, NEWEST_LEVEL);
   // A small cluster is swept whole in every run, which would hide work that the index had lost.
-  const newProcess = (options) => world.process({ tables, cluster: { smallClusterJournals: 0 }, ...options });
+  const newProcess = (options) =>
+    world.process({ tables, objectsRoot, cluster: { smallClusterJournals: 0 }, ...options });
   const api = apiOver(createApp(newProcess()).request);
   await api.post("/v1/topics", { name: "t", partitions, config: { "table.enabled": "true", ...config } });
   const run = (process = newProcess()) => runMaintenance(process, { waitForTrim: false });

@@ -21,6 +21,10 @@ func main() {
 		serveCodec()
 		return
 	}
+	if os.Args[1] == "registry" {
+		useRegistry(os.Args[2], os.Args[3], os.Args[4], os.Args[5], os.Args[6:])
+		return
+	}
 	work := job{broker: os.Args[3], topic: os.Args[4], settings: map[string]string{}}
 	if os.Args[2] == "consume" {
 		work.group, work.count = os.Args[5], must(strconv.Atoi(os.Args[6]))
