@@ -19,6 +19,7 @@ import { Dispatcher } from "../src/subscriptions/dispatcher.ts";
 import { contentsOf, kafkaContentsOf, onFunction, openAt } from "../test/fixtures/contents.js";
 import { subscribedTo } from "../test/support/classic.js";
 import { produceInTransaction, producersOf } from "../test/support/kafka-transactions.js";
+import { field, produceBySchema, proto, record, registryOf } from "../test/support/schemas.js";
 import { ACCEPTED, failed, outage, RecordingTarget } from "../test/support/subscriptions.js";
 
 const [target] = process.argv.slice(2);
@@ -29,6 +30,7 @@ const { bucketlog, withKey, close } = await openAt(join(target, "folder"), timeM
   journal: { checkpointEntries: 8, inlineCheckpointBytes: 700, trimDelayMs: 0 },
   maintenance: { ownObjectBytes: 1500, objectsPerPage: 2 },
   queues: { chunkSpans: 2 },
+  tables: { mergeCount: 2 },
 });
 await upgrade(bucketlog);
 const { key } = await bucketlog.keys.create({ name: "admin", permissions: [{ access: "admin", resource: "cluster" }] });
@@ -179,8 +181,24 @@ const transaction = {
 };
 transaction.answer = await post("transactions", transaction.body, transaction.headers);
 
-for (let round = 0; round < 2; round++)
+// Schemas of each type, one of them imported and referred to, and a table that has had two versions and a merge.
+const registry = registryOf(api);
+await registry.call("PUT", "/mode/place", { mode: "IMPORT" });
+await registry.register("place", record("Place", field("city", "string")), { id: 70, guid: crypto.randomUUID() });
+await registry.register("proto/é", proto("message M { int64 id = 1; }"), { schemaType: "PROTOBUF" });
+await registry.register("json", { type: "object" }, { schemaType: "JSON", metadata: { properties: { owner: "a" } } });
+await registry.call("DELETE", "/subjects/json");
+await registry.call("PUT", "/config", { compatibility: "BACKWARD_TRANSITIVE" });
+await post("topics", { name: "trips", config: { "table.enabled": true, "schema.validation": "full" } });
+for (const type of ["int", "long"]) {
+  const references = [{ name: "Place", subject: "place", version: 1 }];
+  const id = await registry.register("trips-value", record("Trip", field("km", type), field("to", "Place")), {
+    references,
+  });
+  await produceBySchema(api, "trips", [{ km: type.length, to: { city: "Lyon" } }], `&schemaId=${id}`);
   assert.deepEqual((await new SingleRun(bucketlog, { budgetMs: 60_000 }).run()).failures, []);
+}
+await produceBySchema(api, "trips", [{ km: 5, to: { city: "Oslo" } }]);
 
 // These stay unsealed: two in entries, and one in an intake object.
 const producer = { ...(await post("producers")), sequences: { 1: 0 } };

@@ -14,6 +14,7 @@ import { httpApiSuite } from "../suites/http-api.js";
 import { apiAt, apiOver } from "../support/api.js";
 import { newIssuer } from "../support/issuer.js";
 import { run, startServer, stopAll } from "../support/program.js";
+import { field, produceBySchema, proto, record, registryOf } from "../support/schemas.js";
 import { deploy, emptied } from "./deployment.js";
 import { functionUrl, Instances } from "./instances.js";
 import { compareWithRole } from "./recorder.js";
@@ -236,6 +237,32 @@ test("a queue works on functions alone, and maintenance does what no worker come
   expect((await api.get("/v1/queues/jobs")).body.counts).toMatchObject({ delayed: 5000, dead: 1, acknowledged: 1 });
   await api.call("DELETE", "/v1/queues/jobs");
   expect((await maintain()).objectsDeleted).toBeGreaterThan(1);
+});
+
+test("the bundles take schemas of each type, and maintenance writes a table and deletes it with its topic", async () => {
+  const schemas = {
+    AVRO: record("R", field("n", "int")),
+    JSON: { type: "object" },
+    PROTOBUF: proto("message R { int32 n = 1; }"),
+  };
+  for (const [schemaType, schema] of Object.entries(schemas)) {
+    await registryOf(api).register(`${schemaType}-value`, schema, { schemaType });
+    await api.post("/v1/topics", { name: schemaType, config: { "table.enabled": true, "schema.validation": "full" } });
+  }
+  for (const round of [1, 2]) {
+    for (const name of Object.keys(schemas)) await produceBySchema(api, name, [{ n: round }]);
+    expect((await maintain()).tableRows).toBe(3);
+  }
+  for (const name of Object.keys(schemas)) {
+    expect((await api.fetch(name, "?encoding=schema")).body.records).toMatchObject([
+      { value: { n: 1 } },
+      { value: { n: 2 } },
+    ]);
+    const { body } = await api.get(`/iceberg/v1/namespaces/bucketlog/tables/${name}`);
+    expect(body["metadata-location"]).toContain(`s3://${stack.functions.Api.env.BUCKETLOG_BUCKET}/log/tables/`);
+    await api.call("DELETE", `/v1/topics/${name}`);
+  }
+  await maintain();
 });
 
 test("a large backlog starts maintenance early, once, and that copes with writers racing it", async () => {

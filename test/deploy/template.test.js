@@ -28,6 +28,7 @@ const VARIANTS = {
     corsOrigins: ["https://app.example"],
     encryptionKey: new Key(stack, "Key", { enableKeyRotation: true }),
     backup: Duration.days(7),
+    glue: { databaseName: "events" },
     alarmTopic: Topic.fromTopicArn(stack, "Alarms", "arn:aws:sns:us-east-1:111122223333:alarms"),
     topics: { "orders.v1": { partitions: 6, config: { "retention.ms": -1 } } },
   }),
@@ -80,6 +81,9 @@ function grantAndWatch(log, stack) {
   const queue = log.addQueue("mail");
   queue.grantConsume(new Role(stack, "Mailer", { assumedBy: new ServicePrincipal("lambda.amazonaws.com") }));
   queue.metricDepth();
+  const analyst = new Role(stack, "Analyst", { assumedBy: new ServicePrincipal("lambda.amazonaws.com") });
+  log.grantReadTables(analyst);
+  Validations.of(analyst).acknowledge({ id: "AwsSolutions-IAM5", reason: "It may read every table." });
   const handler = LambdaFunction.fromFunctionName(stack, "Handler", "handler");
   handler.addEventSource(new QueueSource(queue));
   log.allowTarget(handler);

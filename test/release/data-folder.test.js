@@ -39,6 +39,7 @@ for (const release of RELEASES) {
       await traffic.consume(current);
       await traffic.produce(current);
       await traffic.subscribe(current);
+      await traffic.tabulate(current);
       expect((await retry(current)).body).toEqual(firstAnswer);
       expect(await current.stop()).toMatchObject({ code: 0, stderr: "" });
       expect(await run(["verify", ...flags])).toMatchObject({ code: 0 });

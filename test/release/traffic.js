@@ -82,6 +82,14 @@ export class Traffic {
     this.#consumed = this.acknowledged.length;
   }
 
+  /** The topic gets a table, which must come to hold all that it has had. It needs level 8. */
+  async tabulate(server) {
+    const api = apiAt(server.url);
+    await api.call("PATCH", "/v1/cluster", { config: { "log.retention.check.interval.ms": 1000 } });
+    expect((await api.call("PATCH", "/v1/topics/t", { config: { "table.enabled": true } })).status).toBe(200);
+    await until("the table", async () => (await api.get("/v1/topics/t")).body.table.rows === this.acknowledged.length);
+  }
+
   /** Subscriptions take over the HTTP group and the queue, and deliver exactly what those have left. It needs level 4. */
   async subscribe(server) {
     const api = apiAt(server.url);

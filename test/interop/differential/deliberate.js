@@ -6,7 +6,7 @@ export const DELIBERATE = {
   "APIs and versions": [/^ApiVersions: versions \| (?:ApiKeys|FinalizedFeatures|SupportedFeatures)/],
   Replication: [/^CreateTopics: three replicas \| \S+ErrorCode \| 38 \| 0$/],
   Settings: [
-    /^CreateTopics: .* \| \S+Configs\.(?:length \||\S+ \| \S+ \| undefined$|idempotency\.window\.)/,
+    /^CreateTopics: .* \| \S+Configs\.(?:length \||\S+ \| \S+ \| undefined$|idempotency\.window\.|schema\.|table\.enabled)/,
     /\.Configs\.(?:segment\.(?:ms|bytes)|message\.timestamp\.after\.max\.ms)\.Value \| "(?:604800000|1073741824|3600000)"/,
     /\.Configs\.min\.insync\.replicas\.Source \| 3 \| 5$/,
   ],
