@@ -26,6 +26,20 @@ export const SCENARIOS = {
     from: ["machine/share-groups.js", "shareGroupsBesideKafka"],
     targets: [[/ratio/, atLeast(0.5)]],
   },
+  validation: {
+    from: ["machine/schemas.js", "validation"],
+    targets: [
+      [/id: ratio/, atLeast(0.95)],
+      [/full: ratio/, atLeast(0.5)],
+    ],
+  },
+  table: {
+    from: ["machine/schemas.js", "tableWriting"],
+    targets: [
+      [/MB.s/, atLeast(20)],
+      [/ratio/, atMost(1.2)],
+    ],
+  },
   minio: { from: ["machine/on-minio.js", "onMinio"], targets: [[/ratio/, atLeast(0.5)]] },
   growth: {
     from: ["machine/growth.js", "growth"],

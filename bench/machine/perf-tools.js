@@ -16,8 +16,9 @@ export function startPerfTools() {
   return {
     stop: jvm.stop,
     topics: (broker, line) => run("TopicCommand", broker, line),
-    async produce(broker, topic, count, sizeBytes, settings = [], flags = "") {
-      const load = `--topic ${topic} --num-records ${count} --record-size ${sizeBytes} --throughput -1${flags}`;
+    async produce(broker, topic, count, sizeBytes, settings = [], flags = "", payloadFile) {
+      const payloads = payloadFile ? `--payload-file ${payloadFile}` : `--record-size ${sizeBytes}`;
+      const load = `--topic ${topic} --num-records ${count} ${payloads} --throughput -1${flags}`;
       const all = ["acks=all", "enable.idempotence=true", ...settings].join(" ");
       const printed = await run("ProducerPerformance", broker, `${load} --command-property ${all}`);
       const [, sent, perSecond] = /^(\d+) records sent, ([\d.]+) records\/sec.*99\.9th/m.exec(printed);

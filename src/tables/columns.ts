@@ -77,12 +77,11 @@ class Fitting {
       this.noteSource(columns, column, field);
       return { field, name: column.name, convert: this.fit(column.type, field.shape) };
     });
-    // The writer would otherwise find what every object inherits under such a name.
-    const inherited = columns.filter(({ name }) => name in Object.prototype);
+    // With every name there, the writer cannot find what objects inherit. A copy is also quicker than adding each name.
+    const nulls: Record<string, unknown> = Object.fromEntries(columns.map(({ name }) => [name, null]));
     return (value, conversion) => {
       conversion.budget.spend(columns.length / 4);
-      const row: Record<string, unknown> = {};
-      for (const { name } of inherited) row[name] = null;
+      const row = { ...nulls };
       for (const { field, name, convert } of parts)
         row[name] = child(field.name, convert, field.get(value as never), conversion);
       if (shape.hasMore?.(value as never)) conversion.hasMore = true;
