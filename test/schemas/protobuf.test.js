@@ -31,6 +31,10 @@ test("a schema is the same as text, as a descriptor, and as the text of that", a
   expect([fromDescriptor.canonical, fromItsText.canonical]).toEqual([own.canonical, own.canonical]);
 });
 
+test.each(["\n", "\r\n", "\r"])("a comment ends at %j", async (ending) => {
+  expect((await protobuf(`// note${ending}message M { int32 n = 1; }`)).roundTrip({ n: 1 })).toBe('{"n":1}');
+});
+
 test("a record says which message it is", async () => {
   const { own } = await protobuf("message A { int32 a = 1; } message B { message C { string c = 1; } }");
   expect(own.select().prefix).toEqual(Buffer.of(0));

@@ -1,16 +1,11 @@
-import { messageOf } from "../../base/errors.ts";
 import { quote } from "../../base/text.ts";
-import { MAX_TIMESTAMP } from "../../records/record.ts";
 import type { Shape } from "../../schemas/shape.ts";
 import { CommandFailed, EXIT } from "../exit-codes.ts";
-import { parseTime } from "../flags.ts";
+import { cellJson, timeOf } from "./csv-cells.ts";
 import { type CsvFlags, readCsv } from "./csv.ts";
-import { type FileRecord, problemAt } from "./file-record.ts";
+import type { FileRecord } from "./file-record.ts";
 
 const RECORDS_AT_ONCE = 100;
-const NUMBER = /^-?(?:0|[1-9]\d*)(?:\.\d+)?(?:e[+-]?\d+)?$/i;
-/** Any time after March 1973. Fewer digits are more likely to be seconds, or a date without its hyphens. */
-const MILLISECONDS = /^\d{12,13}$/;
 
 export interface CsvRecordFlags extends CsvFlags {
   keyColumn?: string;
@@ -25,7 +20,9 @@ export async function* readCsvRecords(
 ): AsyncGenerator<FileRecord[]> {
   const { names, rows } = await readCsv(path, flags);
   const [keyAt = -1, timeAt = -1] = [flags.keyColumn, flags.timestampColumn].map((name) => {
-    if (name === undefined || names.includes(name)) return name === undefined ? undefined : names.indexOf(name);
+    if (name === undefined) return undefined;
+    const found = matching(name, names);
+    if (found !== undefined) return names.indexOf(found);
     throw new CommandFailed(
       `There is no column ${quote(name)}. The columns are ${quote(names.join(", "))}.`,
       EXIT.usage,
@@ -33,14 +30,14 @@ export async function* readCsvRecords(
   });
   const kinds = new Map(shape?.kind === "struct" ? shape.fields.map((field) => [field.name, field.shape.kind]) : []);
   // A column that only gives the record its key or its time need not be in the schema.
-  const columns = [...names.entries()].filter(
+  const columns = [...names.map((name) => matching(name, [...kinds.keys()], names) ?? name).entries()].filter(
     ([at, name]) => !shape || kinds.has(name) || (at !== keyAt && at !== timeAt),
   );
   let records: FileRecord[] = [];
   for await (const { line, cells } of rows) {
     const place = `Line ${line}`;
     const fields = columns.flatMap(([at, name]) => {
-      const json = cellJson(cells[at] ?? "", kinds.get(name) ?? "string");
+      const json = cellJson(cells[at] ?? "", kinds.get(name) ?? "string", () => `${place}, column ${quote(name)}`);
       return json === undefined ? [] : `${JSON.stringify(name)}:${json}`;
     });
     const [key, time] = [cells[keyAt], cells[timeAt]];
@@ -59,33 +56,10 @@ export async function* readCsvRecords(
   yield records;
 }
 
-/** An empty cell that is not text is left out. One that does not look like its type stays text, and the schema then says what is wrong. */
-function cellJson(cell: string, kind: Shape["kind"]): string | undefined {
-  const text = cell.trim();
-  if (kind === "string") return JSON.stringify(cell);
-  if (text === "") return undefined;
-  if (kind === "boolean" && /^(?:true|false)$/i.test(text)) return text.toLowerCase();
-  if (["list", "map", "struct"].includes(kind) && isJson(text)) return text;
-  return kind !== "binary" && NUMBER.test(text) ? text : JSON.stringify(text);
-}
-
-function isJson(text: string): boolean {
-  try {
-    return JSON.parse(text) !== undefined;
-  } catch {
-    return false;
-  }
-}
-
-function timeOf(text: string, place: string): number {
-  try {
-    const timeMs = MILLISECONDS.test(text) ? Number(text) : parseTime(text)?.timeMs;
-    if (timeMs !== undefined && timeMs <= MAX_TIMESTAMP && !/^(?:0|1[0-8]|19[0-6])\d*-/.test(text)) return timeMs;
-  } catch (error) {
-    throw problemAt(place, `${quote(text)}: ${messageOf(error)}`);
-  }
-  throw problemAt(
-    place,
-    `${quote(text)} is not a time since 1970. Write it as 2026-01-31T09:00:00Z, 2026-01-31, or in milliseconds.`,
-  );
+/** The name itself, or else the only choice that differs from it in case alone, unless one of its `siblings` does too. */
+function matching(name: string, choices: string[], siblings: string[] = []): string | undefined {
+  if (choices.includes(name)) return name;
+  const isAlike = (one: string): boolean => one.toLowerCase() === name.toLowerCase();
+  const [found, ...others] = choices.filter(isAlike);
+  return others.length === 0 && siblings.filter(isAlike).length <= 1 ? found : undefined;
 }

@@ -49,8 +49,10 @@ export async function readCsv(path: string, { separator: given, headerLine = 0 }
       "it has a number or a date, so it does not look like the columns' names. Add a header, or give --header-line.",
     );
 
+  const hasSpaces = names.length > 1 && header.cells.slice(1).every((name) => name === "" || name.startsWith(" "));
+
   async function* rows(fromLine: number): AsyncGenerator<CsvRow> {
-    for await (const { line, cells } of rowsOf(path, separator, fromLine + 1)) {
+    for await (const { line, cells } of rowsOf(path, separator, fromLine + 1, hasSpaces)) {
       const refuse = (problem: string): Error => problemAt(`Line ${line}`, problem);
       const unnamed = cells.findIndex((cell, index) => !allNames[index] && !isBlank(cell));
       if (unnamed !== -1)
@@ -116,10 +118,11 @@ async function sampleOf(
   }
 }
 
-/** Rows that have no text are left out. */
-async function* rowsOf(path: string, delimiter: string, fromLine: number): AsyncGenerator<CsvRow> {
+/** Rows that have no text are left out. `ltrim` is for a file that has a space after each separator. */
+async function* rowsOf(path: string, delimiter: string, fromLine: number, ltrim = false): AsyncGenerator<CsvRow> {
   const parser = parse({
     delimiter,
+    ltrim,
     record_delimiter: ["\r\n", "\n", "\r"],
     relax_column_count: true,
     max_record_size: MAX_LINE_BYTES,

@@ -33,7 +33,8 @@ class Conversion {
   constructor(private readonly text: string) {}
 
   result(): ReturnType<typeof descriptorFromText> {
-    const parsed = protobuf.parse(this.text.replace(/^\ufeff/, ""), { keepCase: true });
+    // The library ends a comment only at LF.
+    const parsed = protobuf.parse(this.text.replace(/^\ufeff/, "").replaceAll(/\r\n?/g, "\n"), { keepCase: true });
     const { root, package: name, imports = [], weakImports = [] } = parsed;
     const scope = name === undefined ? root : (root.lookup(`.${name}`) as NamespaceBase);
     if (scope !== root && root.nestedArray.length > 1) throw new BadSchema("the package must come before any type.");
