@@ -24,7 +24,7 @@ test("a table exists before it has rows, gains partitions, and costs nothing whi
   await table.api.produce("t", [{ partition: 39, value: "v" }]);
   expect((await table.describe()).lag).toBe(1);
   expect((await table.maintain()).tableRows).toBe(1);
-  for (const _ of upTo(5)) await table.maintain(HOUR_MS);
+  for (let run = 0; run < 5; run++) await table.maintain(HOUR_MS);
   table.world.runtime.skip(300_000);
   const idle = table.newProcess();
   await table.run(idle);
@@ -44,7 +44,7 @@ test("a record is in the table after the next run, however long the topic has be
 test("a table that is enabled later begins with the records that the topic has", async () => {
   const table = await newTable({ config: { "table.enabled": "false" } });
   await send(table.api, "a");
-  for (const _ of upTo(3)) await table.maintain(HOUR_MS);
+  for (let run = 0; run < 3; run++) await table.maintain(HOUR_MS);
   expect(table.world.keys(TABLE_OBJECTS)).toEqual([]);
   await configure(table.api, { "table.enabled": "true" });
   await table.maintain();
@@ -93,7 +93,7 @@ test.each([
     expect((await table.run(stuck)).failures.join()).toMatch(/table of topic "t" is not up to date/);
   }
   expect(await consumed(table.api)).toHaveLength(2);
-  for (const _ of upTo(3)) await table.maintain(HOUR_MS);
+  for (let run = 0; run < 3; run++) await table.maintain(HOUR_MS);
   expect([await valuesIn(table), (await consumed(table.api)).length < 2]).toEqual([["a", "b"], true]);
 });
 
