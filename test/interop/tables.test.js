@@ -36,8 +36,16 @@ async function query(request) {
   await until("the engines to answer", () => output.stdout.endsWith("\n") || child.exitCode !== null, 120_000);
   if (!output.stdout) throw new Error(output.stderr);
   const { pyiceberg, duckdb } = JSON.parse(output.stdout);
-  expect(duckdb).toEqual(pyiceberg);
-  return pyiceberg;
+  expect(withNullLists(pyiceberg, duckdb)).toEqual(duckdb);
+  return duckdb;
+}
+
+/** pyiceberg 0.12 makes a null list of structs empty after reading it, in `ArrowProjectionVisitor.list`. */
+function withNullLists(value, other) {
+  if (typeof value !== "object" || value === null) return value;
+  if (Array.isArray(value))
+    return value.length === 0 && other === null ? null : value.map((one, at) => withNullLists(one, other?.[at]));
+  return Object.fromEntries(Object.entries(value).map(([name, one]) => [name, withNullLists(one, other?.[name])]));
 }
 
 const asRow = ({ partition, offset, timestamp, key, value, headers }) => ({

@@ -51,7 +51,7 @@ function runUntil(table, index, handle, times = Infinity) {
   process.intercept(pattern, (proceed) => proceed(), index);
   process.intercept(pattern, (proceed) => handle(proceed, reached.resolve), times);
   const ended = table.run(process);
-  return { ended, reached: Promise.race([reached.promise, ended]) };
+  return { ended, reached: Promise.race([reached.promise, ended.catch(() => undefined)]) };
 }
 
 test("each record is in the table once, whichever storage call a run fails from or is in doubt at", async () => {
