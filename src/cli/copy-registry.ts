@@ -2,6 +2,7 @@
 import { messageOf } from "../base/errors.ts";
 import { quote } from "../base/text.ts";
 import { hasCode } from "../client/errors.ts";
+import { CommandFailed } from "./exit-codes.ts";
 import { type RegisteredSchema, type RegistryClient, settingPath, subjectPath } from "./registry-client.ts";
 
 export interface CopyReport {
@@ -26,7 +27,9 @@ export class RegistryCopy {
 
   async run(): Promise<CopyReport> {
     const { source, target } = this;
-    const subjects = await source.send<string[]>("GET", "/subjects", DELETED);
+    const subjects = await source.send<string[]>("GET", "/subjects", DELETED).catch((error: unknown) => {
+      throw new CommandFailed(`The registry at --source did not list its subjects: ${messageOf(error)}`);
+    });
     const softDeleted: { subject: string; version: number; id: number }[] = [];
     for (const subject of subjects) {
       const path = `${subjectPath(subject)}/versions`;

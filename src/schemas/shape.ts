@@ -17,17 +17,20 @@ export type ScalarType =
 /** A long, a timestamp's microseconds and a decimal's unscaled digits are each a bigint. A date is a number of days. */
 export type Scalar = boolean | number | bigint | string | Uint8Array;
 
-export type Shape =
+/** `hasMore` says whether a value has something that its columns leave out. */
+export type Shape = { hasMore?(value: never): boolean } & (
   | (ScalarType & { read(value: never): Scalar })
   | { kind: "list"; element: Shape; elementsOf(value: never): readonly unknown[] }
   | { kind: "map"; element: Shape; entriesOf(value: never): Iterable<[string, unknown]> }
-  /** `hasMore` says whether the value has something that the fields leave out. */
-  | { kind: "struct"; fields: ShapeField[]; hasMore?(value: never): boolean };
+  | { kind: "struct"; fields: ShapeField[] }
+);
 
 export interface ShapeField {
   name: string;
-  /** What it may be known by in another version, beside its name: Avro's aliases, or Protobuf's field number. */
+  /** Its names in other versions. */
   aliases: string[];
+  /** What identifies it whatever its name: in Protobuf, its message and its number. */
+  identity?: string;
   shape: Shape;
   get(value: never): unknown;
 }

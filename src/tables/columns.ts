@@ -52,6 +52,16 @@ class Fitting {
 
   /** The type must be one that `canHold` the shape. */
   fit(type: ColumnType, shape: Shape): Convert {
+    const convert = this.fitContents(type, shape);
+    if (!shape.hasMore) return convert;
+    return (value, conversion) => {
+      const converted = convert(value, conversion);
+      conversion.hasMore ||= shape.hasMore?.(value as never) === true;
+      return converted;
+    };
+  }
+
+  private fitContents(type: ColumnType, shape: Shape): Convert {
     if (shape.kind === "struct") return this.fitStruct((type as { fields: Column[] }).fields, shape);
     if (shape.kind === "list" || shape.kind === "map") {
       const convert = this.fit((type as { element: ColumnType }).element, shape.element);
@@ -71,10 +81,12 @@ class Fitting {
   }
 
   private fitStruct(columns: Column[], shape: Extract<Shape, { kind: "struct" }>): Convert {
-    const matched = matchColumns(columns, shape.fields);
+    const matched = matchColumns(columns, shape.fields, this.schemaId);
+    this.rename(columns, matched);
     const parts = shape.fields.map((field) => {
       const column = matched.get(field) ?? this.addColumn(columns, field);
-      this.noteSource(columns, column, field);
+      const sources = [...(column.sources ?? []), field.name, field.identity ?? [], field.aliases].flat();
+      column.sources = [...new Set(sources)].slice(0, MAX_SOURCES);
       return { field, name: column.name, convert: this.fit(column.type, field.shape) };
     });
     // With every name there, the writer cannot find what objects inherit. A copy is also quicker than adding each name.
@@ -84,14 +96,13 @@ class Fitting {
       const row = { ...nulls };
       for (const { field, name, convert } of parts)
         row[name] = child(field.name, convert, field.get(value as never), conversion);
-      if (shape.hasMore?.(value as never)) conversion.hasMore = true;
       return row;
     };
   }
 
   /** A field whose name is taken, by a column of a type that cannot hold it, gets its own type after its name. */
   private addColumn(columns: Column[], { name, shape }: ShapeField): Column {
-    const isRetyped = columns.some(({ sources }) => sources?.includes(name));
+    const isRetyped = columns.some(({ sources }) => sources?.[0] === name);
     const column = {
       id: this.newId(),
       name: freeName(columns, isRetyped ? `${name}_${shape.kind}` : name),
@@ -104,14 +115,16 @@ class Fitting {
   }
 
   /** A column follows its field's renaming, and does not go back when it meets an older schema. */
-  private noteSource(columns: Column[], column: Column, { name, aliases }: ShapeField): void {
-    const { sources = [], namedBy = 0 } = column;
-    if (sources[0] !== name && this.schemaId > namedBy) {
-      const others = columns.filter((one) => one !== column);
-      Object.assign(column, { name: freeName(others, name), namedBy: this.schemaId });
-      sources.unshift(name);
+  private rename(columns: Column[], matched: Map<ShapeField, Column>): void {
+    const renamed = [...matched].filter(
+      ([{ name }, { sources, namedBy = 0 }]) => sources?.[0] !== name && this.schemaId > namedBy,
+    );
+    // Two may be exchanging their names.
+    for (const [, column] of renamed) column.name = "";
+    for (const [{ name }, column] of renamed) {
+      const sources = [name, ...(column.sources ?? [])];
+      Object.assign(column, { name: freeName(columns, name), namedBy: this.schemaId, sources });
     }
-    column.sources = [...new Set([...sources, name, ...aliases])].slice(0, MAX_SOURCES);
   }
 
   private newType(shape: Shape): ColumnType {
@@ -134,18 +147,26 @@ class Fitting {
   }
 }
 
-/** A field's own name counts first, and then its aliases. No two fields get one column. */
-function matchColumns(columns: readonly Column[], fields: readonly ShapeField[]): Map<ShapeField, Column> {
+/** The first rule that finds a column counts. No two fields get one column. */
+function matchColumns(
+  columns: readonly Column[],
+  fields: readonly ShapeField[],
+  schemaId: number,
+): Map<ShapeField, Column> {
   const [matched, free] = [new Map<ShapeField, Column>(), new Set(columns)];
-  const rules = [
-    ({ name }: ShapeField, sources: string[]) => sources[0] === name,
-    ({ name, aliases }: ShapeField, sources: string[]) => sources.some((one) => one === name || aliases.includes(one)),
+  const hasIdentity = ({ identity }: ShapeField, { sources = [] }: Column): boolean =>
+    identity !== undefined && sources.includes(identity);
+  const hasName = ({ name }: ShapeField, { sources = [] }: Column): boolean => sources[0] === name;
+  const rules: ((field: ShapeField, column: Column) => boolean)[] = [
+    (field, column) => hasIdentity(field, column) && hasName(field, column),
+    hasIdentity,
+    // A later schema may have given the name to another field.
+    (field, column) => hasName(field, column) && (column.namedBy ?? 0) <= schemaId,
+    ({ name, aliases }, { sources = [] }) => sources.some((one) => one === name || aliases.includes(one)),
   ];
   for (const isMatch of rules) {
     for (const field of fields.filter((one) => !matched.has(one))) {
-      const column = columns.find(
-        (one) => isMatch(field, one.sources ?? []) && free.has(one) && canHold(one.type, field.shape),
-      );
+      const column = columns.find((one) => isMatch(field, one) && free.has(one) && canHold(one.type, field.shape));
       if (column && free.delete(column)) matched.set(field, column);
     }
   }

@@ -2,7 +2,7 @@ import { sum } from "../base/sizes.ts";
 import { loadCodec } from "../records/compression.ts";
 import type { Versioned } from "../storage/documents.ts";
 import { tablePointers } from "../topics/table-progress.ts";
-import { DataFiles, factsInName } from "./data-files.ts";
+import { DataFiles } from "./data-files.ts";
 import { deleteObjects } from "./garbage.ts";
 import {
   type DataFile,
@@ -15,7 +15,7 @@ import {
   writeManifestList,
 } from "./manifests.ts";
 import { metadataOf } from "./metadata.ts";
-import { nextMergeMs } from "./plan-merge.ts";
+import { mergeableAmong, nextMergeMs } from "./plan-merge.ts";
 import { newKey, type Snapshot, type TablePointer, type Totals } from "./pointer.ts";
 import type { TableServices } from "./services.ts";
 
@@ -117,13 +117,19 @@ export class Commit {
     for (const one of earlier.slice(0, -1)) manifests.push(isMoved ? await write(await this.entriesOf(one)) : one);
 
     const removedKeys = new Set(removed.map(({ key }) => key));
-    const isLarge = (file: DataFile): number => Number(factsInName(file).rowBytes >= tuning.smallFileBytes);
     const recent = [
       ...existing.filter(({ key }) => !removedKeys.has(key)),
       ...added.map((file) => ({ ...file, status: STATUS.added, revision: this.revision })),
-    ].sort((left, right) => isLarge(right) - isLarge(left) || left.revision - right.revision);
-    while (recent.length >= 2 * tuning.manifestFiles)
-      manifests.push(await write(recent.splice(0, tuning.manifestFiles)));
+    ];
+    const mergeable = mergeableAmong(recent, context.runtime.nowMs(), tuning);
+    const rankOf = (file: DataFile): number => Number(mergeable.has(file));
+    recent.sort((left, right) => rankOf(left) - rankOf(right) || left.revision - right.revision);
+    const { manifestFiles, maxMergeableFiles } = tuning;
+    while (
+      recent.length >= 2 * manifestFiles &&
+      recent.length >= manifestFiles + Math.min(mergeable.size, maxMergeableFiles)
+    )
+      manifests.push(await write(recent.splice(0, manifestFiles)));
     const deleted = existing
       .filter(({ key }) => removedKeys.has(key))
       .map((file) => ({ ...file, status: STATUS.deleted }));

@@ -11,10 +11,11 @@ export class ParquetChunks {
     schema: SchemaElement[],
     private readonly names: readonly string[],
     zstd: Codec,
+    kvMetadata?: { key: string; value: string }[],
   ) {
     const ZSTD = (page: Uint8Array): Uint8Array =>
       zstd.compress(Buffer.from(page.buffer, page.byteOffset, page.length));
-    this.writer = new ParquetWriter({ writer: this.bytes, schema, codec: "ZSTD", compressors: { ZSTD } });
+    this.writer = new ParquetWriter({ writer: this.bytes, schema, codec: "ZSTD", compressors: { ZSTD }, kvMetadata });
   }
 
   addRowGroup(rows: readonly Record<string, unknown>[]): Buffer {

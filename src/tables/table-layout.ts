@@ -13,7 +13,7 @@ export interface Column {
   name: string;
   type: ColumnType;
   isRequired?: true;
-  /** The names and aliases of the fields that it holds. */
+  /** The names, aliases and identities of the fields that it holds. The first is the latest name. */
   sources?: string[];
   /** The highest id of a schema that it has taken its name from. */
   namedBy?: number;

@@ -13,9 +13,9 @@ import type { Topic } from "../topics/topic.ts";
 import { Append } from "./append.ts";
 import { Commit } from "./commit.ts";
 import { deleteObjects, garbageAmong } from "./garbage.ts";
-import { readManifest, readManifestList } from "./manifests.ts";
+import { type DataFile, readManifest, readManifestList } from "./manifests.ts";
 import { merge } from "./merge.ts";
-import { planMerge } from "./plan-merge.ts";
+import { planMerges } from "./plan-merge.ts";
 import { emptyPointer, parseTableKey, prefixOf, type TablePointer } from "./pointer.ts";
 import type { TableServices } from "./services.ts";
 
@@ -132,8 +132,11 @@ export class TableMaintenance implements TableWork {
       if (mergeAtMs > nowMs || (!isFirst && run.isOver())) return mergeAtMs;
       const commit = new Commit(this.services, topicId, base);
       const isMerged = await this.unlessOvertaken(topicId, base, async () => {
-        const removed = planMerge(await commit.recentFiles(), nowMs, tuning);
-        return removed && commit.publish({ removed, added: await merge(this.services, commit, layout, removed) });
+        const groups = planMerges(await commit.recentFiles(), nowMs, tuning);
+        if (groups.length === 0) return undefined;
+        const added: DataFile[] = [];
+        for (const group of groups) added.push(...(await merge(this.services, commit, layout, group)));
+        return commit.publish({ removed: groups.flat(), added });
       });
       if (!isMerged) return isMerged === false ? 0 : nowMs + tuning.quietMs;
       context.observer.count("table_files_merged");

@@ -15,8 +15,10 @@ export const DEFAULT_TABLE_TUNING = {
   mergeCount: 8,
   /** A day that has had no new file for this long has all its small files merged. */
   quietMs: HOUR_MS,
-  /** Files that may still be merged are listed in one manifest. When it has twice this many, this many go into another. */
+  /** Only the files of the last manifest can be merged. This many at a time leave it, once no merge will take them. */
   manifestFiles: 256,
+  /** Beyond this, the oldest leave it all the same, since every commit writes it again. */
+  maxMergeableFiles: 20_000,
   /** What a snapshot has replaced is kept this long, or until there are this many later snapshots or replaced objects. */
   keepMs: HOUR_MS,
   maxSnapshots: 100,

@@ -33,6 +33,8 @@ test.each([
 test.each([
   ["a,b;c\n1,2;3\n", /could be .* Give --separator/],
   ["Staff\nid,name\n1,a\n", /Line 1: it could be a title.*--header-line 2/],
+  ["Orders, January\nid,name\n1,a\n2,b\n", /Line 2: it could be the header, under a title/],
+  ["Orders\nid\n1\n2\n", /Line 2: it could be the header/],
   ["1,a\n2,b\n", /does not look like the columns' names/],
   ["id,id\n1,2\n", /two columns are named "id"/],
   ["id,name\n1,a\n2,b,c\n3,d\n", /Line 3: cell 3 is in no column/],

@@ -2,9 +2,12 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { serve } from "@hono/node-server";
 import { once } from "node:events";
+import { parquetWriteBuffer } from "hyparquet-writer";
 import { afterEach, expect, onTestFinished, test } from "vitest";
 import { upTo } from "../../src/base/collections.ts";
+import { readParquet } from "../../src/cli/files/parquet.ts";
 import { newApp } from "../support/app.js";
+import { collect } from "../support/client.js";
 import { scratchFolder } from "../support/folders.js";
 import { launch, run, stopAll } from "../support/program.js";
 import { field, record, registryOf } from "../support/schemas.js";
@@ -35,7 +38,7 @@ async function newSetting() {
 
 test("JSON lines and Parquet carry every byte, header, timestamp and partition there and back", async () => {
   const { api, program, read } = await newSetting();
-  await api.post("/v1/topics", { name: "t", partitions: 3 });
+  await api.post("/v1/topics", { name: "t", partitions: 5 });
   const binary = { key: "/w==", keyEncoding: "base64", value: "AP8K", valueEncoding: "base64" };
   const timestamp = Date.now() - 5000;
   await api.produce("t", [
@@ -59,6 +62,7 @@ test("JSON lines and Parquet carry every byte, header, timestamp and partition t
       expect((await program(`export t @t.${format}`)).stdout).toMatch(/^Exported 4 records/);
       expect((await program(`import ${format} @t.${format}`)).stdout).toBe(`Imported 4 records to ${format}.\n`);
       expect(await contentOf(format)).toEqual(await contentOf("t"));
+      expect((await api.get(`/v1/topics/${format}`)).body.partitionCount).toBe(5);
     }),
   );
   await program(`export t @early.jsonl --until ${new Date(timestamp).toISOString()}`);
@@ -73,6 +77,9 @@ test("a mistake anywhere in a file is named, and nothing is stored", async () =>
   expect([lines.code, lines.stderr]).toEqual([1, expect.stringMatching(/Line 3: .* Nothing was stored/)]);
   expect([parquet.code, parquet.stderr]).toEqual([1, expect.stringMatching(/as Parquet/)]);
   expect((await api.get("/v1/topics")).body.topics).toEqual([]);
+  write("b.jsonl", [600_000, 600_000, 2_000_000].map((length) => `{"value":"${"x".repeat(length)}"}\n`).join(""));
+  expect((await program("import t @b.jsonl")).stderr).toMatch(/Line 3: .*max.message.bytes. Nothing was stored/);
+  expect(await api.readAll("t")).toEqual([]);
 });
 
 test.each([
@@ -143,4 +150,15 @@ test("another registry is copied with its ids, references, deletions and levels,
   ];
   expect(await stateOf(to)).toEqual(await stateOf(from));
   expect(await to.register("new", record("New"))).toBeGreaterThan(3);
+});
+
+test("another program's Parquet file gives its text and JSON as they were written", async () => {
+  const path = join(scratchFolder(), "other.parquet");
+  const columnData = [
+    { name: "key", type: "STRING", data: ["\ufeffk", "k"] },
+    { name: "value", type: "JSON", data: [{ a: 1 }, "abc"] },
+  ];
+  writeFileSync(path, Buffer.from(parquetWriteBuffer({ columnData })));
+  const records = (await collect(readParquet(path))).flat();
+  expect(records.map(({ key, value }) => `${key} ${value}`)).toEqual(['\ufeffk {"a":1}', 'k "abc"']);
 });

@@ -121,3 +121,15 @@ test("a reader that is called compatible accepts every value that the writer doe
   }
   expect(compatible).toBeGreaterThan(50);
 });
+
+test.each([
+  [0.01, ["131189.89", "1234567.11", "0", "-5", "1e21"], ["0.001", "1234567.115", "1e-7"]],
+  [2.5, ["7.5", "10"], ["7.6"]],
+  [300, ["900"], ["100", "301"]],
+])("a multiple of %d is told by its decimal digits", async (multipleOf, good, bad) => {
+  const { encode } = await json({ multipleOf });
+  expect([...good, ...bad].map((one) => reasonOf(() => encode(one)))).toEqual([
+    ...good.map(() => undefined),
+    ...bad.map(() => `it must be a multiple of ${multipleOf}.`),
+  ]);
+});

@@ -75,3 +75,16 @@ test.each([
   const [reader, writer] = [fields, "int32 a = 1; int32 b = 3;"].map((own) => proto(`message M { ${own} }`));
   expect(await problemsReading("PROTOBUF", reader, writer)).toEqual(problem ? [expect.stringMatching(problem)] : []);
 });
+
+test("messages that would take long to parse are refused, however their fields are grouped", async () => {
+  const many = (count, textOf) => Array.from({ length: count }, (_, at) => textOf(at + 1)).join("");
+  const fields = (count) => many(count, (at) => `int32 f${at} = ${at};`);
+  const huge = [
+    `message M { ${fields(2001)} }`,
+    `message M { ${many(2001, (at) => `oneof o${at} { int32 f${at} = ${at}; }`)} }`,
+    many(5, (at) => `message M${at} { ${fields(1000)} }`),
+  ];
+  for (const body of huge) await expect(protobuf(body)).rejects.toThrow(/may have 2000 fields/);
+  const large = `enum E { Z = 0; ${many(3000, (at) => `V${at} = ${at};`)} } message M { ${fields(500)} }`;
+  expect((await protobuf(large)).encode({ f1: 1 })).toEqual(Buffer.of(8, 1));
+});

@@ -159,3 +159,59 @@ test("whatever the schemas, every record gets typed columns, and a merge changes
     }),
     { numRuns: byLength({ short: 8, long: 500 }) },
   ));
+
+test.each([
+  ["PROTOBUF", ["string a = 1;", "string a = 2; string b = 1;"].map((fields) => proto(`message M { ${fields} }`))],
+  [
+    "PROTOBUF",
+    ["string a = 1; string b = 2;", "string b = 1; string a = 2;"].map((fields) => proto(`message M { ${fields} }`)),
+  ],
+  [
+    "AVRO",
+    [
+      R(field("a", "string")),
+      R(field("b", "string", { aliases: ["a"] })),
+      R(field("a", "string", { default: "" }), field("b", "string")),
+    ],
+  ],
+])("a %s field keeps its column when another takes its old name: %#", async (schemaType, versions) => {
+  const { api, register, maintain, rows } = await newTable();
+  const ids = [];
+  for (const schema of versions) {
+    ids.push(await register(schema, { schemaType }));
+    await produceBySchema(api, "t", [{ [ids.length === 1 ? "a" : "b"]: "first" }], `&schemaId=${ids.at(-1)}`);
+    await maintain();
+  }
+  await produceBySchema(api, "t", [{ a: "first" }], `&schemaId=${ids[0]}`);
+  await maintain();
+  await maintain(2 * HOUR_MS);
+  expect((await rows()).map(({ value }) => ({ ...value, a: value.a || "" }))).toEqual(
+    Array(ids.length + 1).fill({ a: "", b: "first" }),
+  );
+});
+
+const NESTED = proto(
+  'import "google/protobuf/timestamp.proto"; message M { google.protobuf.Timestamp at = 1; M next = 2; }',
+);
+test.each([
+  ["PROTOBUF", NESTED, ["000a0310e807", "00120412021200"], ["004807", "000a021001", "00120412024807"], "hex"],
+  [
+    "JSON",
+    { type: "number" },
+    ["0.30000000000000004", "1.50E3", "0.1000000000000000000"],
+    ["9007199254740993", "1e400"],
+    "utf8",
+  ],
+])(
+  "a %s value is kept in value_raw just when its columns lose something",
+  async (schemaType, schema, whole, lossy, encoding) => {
+    const { api, register, maintain, rows } = await newTable();
+    const id = await register(schema, { schemaType });
+    await sendBytes(api, ...[...whole, ...lossy].map((text) => framed(id, Buffer.from(text, encoding))));
+    await maintain();
+    const found = (await rows()).map(
+      (row) => row.value_error ?? (row.value_raw && Buffer.from(row.value_raw).toString(encoding, 5)),
+    );
+    expect(found).toEqual([...whole.map(() => null), ...lossy]);
+  },
+);

@@ -69,6 +69,21 @@ test("files, snapshots and objects stay few, however many runs there are", async
   ]);
 });
 
+test("history that arrives in no order ends as one file for each day, in a few commits", async () => {
+  const table = await newTable({ config: { "retention.ms": "-1" }, tables: { manifestFiles: 4 } });
+  for (const round of upTo(3)) {
+    await table.api.produce(
+      "t",
+      upTo(40).map((day) => ({ value: `${round}`, timestamp: day * DAY_MS })),
+    );
+    await table.maintain();
+  }
+  await table.maintain(2 * HOUR_MS);
+  expect([(await table.describe()).files, table.world.paths.table_files_merged]).toEqual([40, 1]);
+  const { manifests, rows } = await table.read();
+  expect([manifests.length > 5, rows.map(summaryOf)]).toEqual([true, await consumed(table.api)]);
+});
+
 test("a query that is under way keeps its files for an hour", async () => {
   const table = await newTable({ tables: { mergeCount: 2 } });
   await send(table.api, "a").then(() => table.maintain());

@@ -11,6 +11,7 @@ import { problemAt } from "./file-record.ts";
 const SEPARATORS = [",", ";", "\t", "|"];
 /** The separator and the header are told from this many rows. */
 const SAMPLE_ROWS = 100;
+const NUMBER_OR_DATE = /^[-+]?\d[\d.,:TZ/ -]*$/;
 const QUOTING =
   'Put a cell that has a quote, a separator or a line break in double quotes, and write each " in it twice.';
 
@@ -36,6 +37,7 @@ export async function readCsv(path: string, { separator: given, headerLine = 0 }
   const sample = await sampleOf(path, separator, headerLine);
   if (sample.failure && sample.rows.length === 0) throw sample.failure;
   const header = headerLine > 0 ? sample.rows[0] : headerAmong(sample.rows);
+  if (header && headerLine === 0) refuseIfHeaderMayFollow(header, sample.rows);
   if (!header) throw new CommandFailed("The file has no header, which is a line with the columns' names.");
   const allNames = header.cells.map((name) => name.trim());
   const names = allNames.filter((name) => name !== "");
@@ -43,7 +45,7 @@ export async function readCsv(path: string, { separator: given, headerLine = 0 }
   const repeated = names.find((name, index) => names.indexOf(name) !== index);
   if (repeated !== undefined)
     throw problemAt(`Line ${header.line}`, `two columns are named ${quote(repeated)}. ${ifNotHeader}`);
-  if (headerLine === 0 && names.some((name) => /^[-+]?\d[\d.,:TZ/ -]*$/.test(name)))
+  if (headerLine === 0 && names.some((name) => NUMBER_OR_DATE.test(name)))
     throw problemAt(
       `Line ${header.line}`,
       "it has a number or a date, so it does not look like the columns' names. Add a header, or give --header-line.",
@@ -93,6 +95,15 @@ function headerAmong(rows: CsvRow[]): CsvRow | undefined {
     return header;
   const problem = `it could be a title, or the header of a single column. If the header is line ${header.line}, give --header-line ${header.line}.`;
   throw problemAt(`Line ${title.line}`, problem);
+}
+
+/** A title can have as many cells as the rows. Then the header shows only by having words above a column of numbers. */
+function refuseIfHeaderMayFollow(header: CsvRow, rows: CsvRow[]): void {
+  const [next, ...others] = rows.filter(({ line }) => line > header.line);
+  if (!next || others.length < 2 || !next.cells.every((cell) => /^\D*\p{L}\D*$/u.test(cell))) return;
+  if (!next.cells.some((_, at) => others.every(({ cells }) => NUMBER_OR_DATE.test(cells[at]?.trim() ?? "")))) return;
+  const remedy = `Give --header-line ${next.line} if it is, and --header-line ${header.line} if not.`;
+  throw problemAt(`Line ${next.line}`, `it could be the header, under a title. ${remedy}`);
 }
 
 function usualWidthOf(rows: CsvRow[]): number {

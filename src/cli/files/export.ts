@@ -3,7 +3,7 @@ import { messageOf, systemCodeOf } from "../../base/errors.ts";
 import { MIB } from "../../base/sizes.ts";
 import { quote } from "../../base/text.ts";
 import { Admin } from "../../client/admin.ts";
-import type { PartitionDescription, WireRecord } from "../../client/api-types.ts";
+import type { PartitionDescription, TopicDescription, WireRecord } from "../../client/api-types.ts";
 import { fetchOnce } from "../../client/fetch-request.ts";
 import type { Transport } from "../../client/transport.ts";
 import { CommandFailed } from "../exit-codes.ts";
@@ -23,15 +23,21 @@ export interface ExportFlags extends ClientFlags {
 export async function exportTopic(topic: string, file: string, flags: ExportFlags): Promise<void> {
   const format = formatOf(file, flags.format, ["jsonl", "parquet"]);
   const [signal, draft] = [stopRequest(), `${file}.${process.pid}.partial`];
+  const transport = connect(flags);
+  const described = await new Admin(transport).describeTopic(topic);
+  const { partitionCount } = described;
   let count = 0;
   async function* pages(): AsyncGenerator<WireRecord[]> {
-    for await (const page of readPages(connect(flags), topic, flags, signal)) {
+    for await (const page of readPages(transport, described, flags, signal)) {
       count += page.length;
       yield page;
     }
   }
   async function writeAll(): Promise<void> {
-    const chunks = format === "parquet" ? (await import("./parquet.ts")).toParquet(pages()) : toJsonLines(pages());
+    const chunks =
+      format === "parquet"
+        ? (await import("./parquet.ts")).toParquet(pages(), partitionCount)
+        : toJsonLines(pages(), partitionCount);
     const handle = await open(draft, "w");
     try {
       for await (const chunk of chunks) await handle.writeFile(chunk);
@@ -55,19 +61,20 @@ export async function exportTopic(topic: string, file: string, flags: ExportFlag
     : printLines([`Exported ${counted(count, "record")} to ${file}.`]);
 }
 
-async function* toJsonLines(pages: AsyncIterable<WireRecord[]>): AsyncGenerator<string> {
-  for await (const page of pages) yield asLines(page.map((record) => JSON.stringify(record)));
+async function* toJsonLines(pages: AsyncIterable<WireRecord[]>, partitionCount: number): AsyncGenerator<string> {
+  let count = 0;
+  for await (const page of pages)
+    yield asLines(page.map((record) => JSON.stringify(count++ === 0 ? { ...record, partitionCount } : record)));
 }
 
 /** One partition after another, each as far as it went at the start. */
 async function* readPages(
   transport: Transport,
-  name: string,
+  { name, id: topicId, partitions }: TopicDescription,
   flags: ExportFlags,
   signal: AbortSignal,
 ): AsyncGenerator<WireRecord[]> {
   const admin = new Admin(transport);
-  const { id: topicId, partitions } = await admin.describeTopic(name);
   const ranges = partitions.filter(({ partition }) => partition === (flags.partition ?? partition));
   if (ranges.length === 0) throw new CommandFailed(`Topic ${quote(name)} has no partition ${flags.partition}.`);
   const offsetOf = async (where: From, range: PartitionDescription): Promise<number> => {

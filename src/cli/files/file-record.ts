@@ -10,6 +10,8 @@ const OTHER_ENDINGS: Partial<Record<string, Format>> = { ndjson: "jsonl", tsv: "
 export interface FileRecord extends NewRecord {
   /** Such as "Line 7". */
   place: string;
+  /** Of the topic that it was exported from. Only a file's first record needs to have it. */
+  partitionCount?: number | undefined;
 }
 
 export function formatOf(file: string, given: Format | undefined, allowed: readonly Format[]): Format {

@@ -7,14 +7,14 @@ import { Admin } from "../../client/admin.ts";
 import type { TopicDescription } from "../../client/api-types.ts";
 import { hasCode } from "../../client/errors.ts";
 import { randomId } from "../../client/produce-request.ts";
-import { sizeAlone } from "../../records/encode-batch.ts";
 import { CommandFailed, EXIT, exitCodeOf } from "../exit-codes.ts";
 import { type ClientFlags, connect } from "../flags.ts";
 import { counted, printJson, printLines, printNotice, withProgress } from "../output.ts";
 import { RegistryClient } from "../registry-client.ts";
 import { exitCodeForSignal, stopRequest } from "../signals.ts";
 import { type CsvRecordFlags, readCsvRecords } from "./csv-records.ts";
-import { type FileRecord, type Format, formatOf, FORMATS, problemAt } from "./file-record.ts";
+import { type Format, formatOf, FORMATS } from "./file-record.ts";
+import { FileSummary } from "./file-summary.ts";
 import { type ImportProgress, ProgressFile } from "./import-progress.ts";
 import { type ImportSchema, loadImportSchema } from "./import-schema.ts";
 import { ImportSender } from "./import-sender.ts";
@@ -68,11 +68,23 @@ export async function importFile(name: string, file: string, flags: ImportFlags)
   const signal = stopRequest();
   const isInterrupted = (): CommandFailed | undefined =>
     signal.aborted ? new CommandFailed("Interrupted.", exitCodeForSignal(signal.reason as NodeJS.Signals)) : undefined;
-  const found = { count: 0, lastPartition: -1 };
-  await withProgress(
-    () => `${counted(found.count, "record")} checked`,
-    () => checkAll(records(skip), existing ?? undefined, found, signal),
-  ).catch((error: unknown) => {
+  const found = new FileSummary();
+  async function checkedTopic(): Promise<TopicDescription> {
+    await withProgress(
+      () => `${counted(found.count, "record")} checked`,
+      async () => {
+        for await (const record of records(skip)) {
+          signal.throwIfAborted();
+          found.add(record);
+        }
+      },
+    );
+    const own = existing ?? (await admin.createTopic(name, { partitions: found.partitionCount }));
+    if (!existing) printNotice(`Created topic ${name}, with ${counted(own.partitionCount, "partition")}.`);
+    found.checkAgainst(own);
+    return own;
+  }
+  const topic = await checkedTopic().catch((error: unknown) => {
     throw (
       isInterrupted() ??
       (error instanceof CommandFailed && !earlier
@@ -80,9 +92,11 @@ export async function importFile(name: string, file: string, flags: ImportFlags)
         : error)
     );
   });
-
-  const topic = existing ?? (await admin.createTopic(name, { partitions: found.lastPartition + 1 || undefined }));
-  if (!existing) printNotice(`Created topic ${name}, with ${counted(topic.partitionCount, "partition")}.`);
+  if (!earlier && (found.partitionCount ?? topic.partitionCount) !== topic.partitionCount)
+    printNotice(
+      `The file is of ${counted(found.partitionCount ?? 0, "partition")}, and the topic has ${topic.partitionCount}. ` +
+        "Without --repartition, a key's later records may go to another partition than these.",
+    );
   const progress: ImportProgress = earlier ?? {
     flags: meaning,
     // Another machine has no progress file, but comes to the same keys.
@@ -136,31 +150,6 @@ async function* recordsOf(
       const encoded = schema?.encode(record) ?? record;
       yield flags.repartition ? { ...encoded, partition: undefined } : encoded;
     }
-  }
-}
-
-/** Applies the rules of the topic's that a file is most likely to break. */
-async function checkAll(
-  records: AsyncIterable<FileRecord>,
-  topic: TopicDescription | undefined,
-  found: { count: number; lastPartition: number },
-  signal: AbortSignal,
-): Promise<void> {
-  const { partitionCount = Infinity, config = {} } = topic ?? {};
-  for await (const record of records) {
-    const { place, partition = -1, key } = record;
-    signal.throwIfAborted();
-    if (partition >= partitionCount)
-      throw problemAt(
-        place,
-        `it is of partition ${partition}, and the topic has ${partitionCount}. Add partitions, or give --repartition.`,
-      );
-    if (!key && config["cleanup.policy"]?.includes("compact"))
-      throw problemAt(place, "it has no key, and the topic is compacted.");
-    if (sizeAlone(record) > Number(config["max.message.bytes"] ?? Infinity))
-      throw problemAt(place, `it takes ${sizeAlone(record)} bytes, which is more than the topic's max.message.bytes.`);
-    found.count++;
-    found.lastPartition = Math.max(found.lastPartition, partition);
   }
 }
 

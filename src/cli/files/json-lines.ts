@@ -14,6 +14,7 @@ import { type FileRecord, problemAt } from "./file-record.ts";
 const exported = newRecord.extend({
   topic: z.string().optional(),
   offset: z.int().optional(),
+  partitionCount: z.int().min(1).optional(),
   timestamp: z.int().min(NO_TIMESTAMP).max(MAX_TIMESTAMP).optional(),
 });
 
@@ -38,7 +39,11 @@ function recordOf({ number, bytes }: Line, valuesAreJson: boolean): FileRecord {
       "record",
     );
     const timestamp = sent.timestamp === NO_TIMESTAMP ? undefined : sent.timestamp;
-    return { place: `Line ${number}`, ...toNewRecord({ ...sent, timestamp }, 0, valuesAreJson ? "json" : "text") };
+    return {
+      place: `Line ${number}`,
+      partitionCount: sent.partitionCount,
+      ...toNewRecord({ ...sent, timestamp }, 0, valuesAreJson ? "json" : "text"),
+    };
   } catch (error) {
     if (error instanceof JsonError) throw new LineError(number, `it is not one JSON object: ${error.message}.`);
     if (!hasCode(error, "invalid_request")) throw error;

@@ -14,6 +14,7 @@ import { type FileRecord, problemAt } from "./file-record.ts";
 
 const ROW_GROUP_BYTES = 4 * MIB;
 const ROW_BYTES = 100;
+const PARTITION_COUNT = "bucketlog.partitionCount";
 /** A row group is read whole. */
 const MAX_ROW_GROUP_BYTES = 512 * MIB;
 
@@ -32,8 +33,9 @@ const COLUMNS: Column[] = [
 ];
 const NAMES = COLUMNS.map(({ name }) => name);
 
-export async function* toParquet(pages: AsyncIterable<WireRecord[]>): AsyncGenerator<Buffer> {
-  const parquet = new ParquetChunks(parquetSchemaOf(COLUMNS), NAMES, await loadCodec("zstd"));
+export async function* toParquet(pages: AsyncIterable<WireRecord[]>, partitionCount: number): AsyncGenerator<Buffer> {
+  const properties = [{ key: PARTITION_COUNT, value: `${partitionCount}` }];
+  const parquet = new ParquetChunks(parquetSchemaOf(COLUMNS), NAMES, await loadCodec("zstd"), properties);
   let [rows, sizeBytes] = [[] as ReturnType<typeof rowOf>[], 0];
   for await (const page of pages) {
     const added = page.map(rowOf);
@@ -67,7 +69,16 @@ export async function* readParquet(path: string): AsyncGenerator<FileRecord[]> {
     throw new CommandFailed(`Cannot read ${quote(path)} as Parquet: ${messageOf(error)}.`);
   };
   const file = await asyncBufferFromFile(path);
-  const metadata = await parquetMetadataAsync(file).catch(unreadable);
+  const annotated = await parquetMetadataAsync(file).catch(unreadable);
+  // By their annotations, the library would parse JSON, and drop a string's byte order mark.
+  const schema = annotated.schema.map((element) =>
+    element.type === "BYTE_ARRAY" && element.converted_type !== "DECIMAL"
+      ? { ...element, converted_type: undefined, logical_type: undefined }
+      : element,
+  );
+  const metadata = { ...annotated, schema };
+  const partitionCount =
+    Number(metadata.key_value_metadata?.find(({ key }) => key === PARTITION_COUNT)?.value) || undefined;
   const names = parquetSchema(metadata).children.map(({ element }) => element.name);
   const unknown = names.find((name) => !NAMES.includes(name) && name !== "topic");
   if (unknown !== undefined || !names.includes("value")) {
@@ -89,7 +100,7 @@ export async function* readParquet(path: string): AsyncGenerator<FileRecord[]> {
     const rows = await parquetReadObjects({ file, metadata, rowStart, rowEnd, utf8: false, compressors }).catch(
       unreadable,
     );
-    yield rows.map((row, index) => recordOf(row, `Row ${rowStart + index + 1}`));
+    yield rows.map((row, index) => ({ partitionCount, ...recordOf(row, `Row ${rowStart + index + 1}`) }));
     rowStart = rowEnd;
   }
 }

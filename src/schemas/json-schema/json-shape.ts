@@ -1,4 +1,5 @@
 import {
+  ExactNumber,
   fieldOf,
   isObject,
   type Json,
@@ -16,7 +17,11 @@ const AS_JSON: Shape = { kind: "string", read: (json: Json) => stringify(json) }
 const SCALARS: Partial<Record<string, Shape>> = {
   boolean: { kind: "boolean", read: (json: Json) => (typeof json === "boolean" ? json : expected("true or false")) },
   string: { kind: "string", read: (json: Json) => (typeof json === "string" ? json : expected("a string")) },
-  number: { kind: "double", read: (json: Json) => Number(numberTextOf(json) ?? expected("a number")) },
+  number: {
+    kind: "double",
+    read: (json: Json) => Number(numberTextOf(json) ?? expected("a number")),
+    hasMore: isRounded,
+  },
   integer: {
     kind: "long",
     read: (json: Json) =>
@@ -75,6 +80,13 @@ function applying(schema: Schema, document: SchemaDocument): JsonObject[] {
     for (const part of [...partsOf(one, document), ...(choices.length === 1 ? choices : [])]) all.add(part);
   }
   return [...all].filter(isObject);
+}
+
+/** A large enough scale makes both whole, unless one is beyond a double's range. */
+function isRounded(json: Json): boolean {
+  if (!(json instanceof ExactNumber)) return false;
+  const [written, kept] = [json.text, `${Number(json.text)}`];
+  return written !== kept && (scaledInteger(written, 400) ?? written) !== scaledInteger(kept, 400);
 }
 
 function objectOf(json: Json): JsonObject {

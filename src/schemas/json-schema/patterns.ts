@@ -29,7 +29,9 @@ export class Patterns {
       compiled = RE2JS.compile(RE2JS.translateRegExp(pattern));
     } catch (error) {
       const cause = escapeControls(messageOf(error));
-      throw new BadSchema(`the pattern ${quote(pattern)} must suit RE2, with no lookaround or backreference: ${cause}`);
+      throw new BadSchema(
+        `the pattern ${quote(pattern)} does not suit RE2, which has no lookaround, backreferences or counts above 1000: ${cause}`,
+      );
     }
     // A class such as \p{L} is one instruction, and takes as long to compile as dozens.
     this.instructions += compiled.programSize() + 50 * pattern.split(/\\p/i).length;

@@ -5,13 +5,14 @@ import { Ajv2020 } from "ajv/dist/2020.js";
 import draft04 from "ajv-draft-04";
 import { messageOf } from "../../base/errors.ts";
 import { escapeControls, quote } from "../../base/text.ts";
-import { isObject, type Json, type JsonObject, stringify } from "../exact-json.ts";
+import { isObject, type Json, type JsonObject, scaledInteger, stringify } from "../exact-json.ts";
 import { BadSchema, BadValue, Budget, OverBudget } from "../bounds.ts";
 import type { Schema, SchemaDocument } from "./document.ts";
 import type { Patterns } from "./patterns.ts";
 
 const COST = "x-bucketlog-cost";
 const CHARACTERS_PER_STEP = 16;
+const MULTIPLE_STEPS = 20;
 /** References are resolved already, so these have no more use. `$async` and `nullable` are Ajv's own. */
 const LEFT_OUT = [
   ...["$schema", "$id", "id", "$anchor", "$dynamicAnchor", "$recursiveAnchor", "$dynamicRef", "$recursiveRef"],
@@ -38,7 +39,7 @@ export class Validator {
     };
     const ajv = new Draft({
       ...{ strict: false, logger: false, meta: false, validateSchema: false, validateFormats: false },
-      ...{ inlineRefs: false, ownProperties: true, multipleOfPrecision: 9, loopRequired: 20, loopEnum: 20 },
+      ...{ inlineRefs: false, ownProperties: true, loopRequired: 20, loopEnum: 20 },
       code: { optimize: false, regExp: Object.assign(regExp, { code: "" }) },
     });
     const spend = (cost: number, data: Json): boolean => (this.budget.spend(cost + breadthOf(data)), true);
@@ -50,6 +51,15 @@ export class Validator {
       error: { message: "must have no duplicate items" },
       errors: false,
       validate: (isWanted: boolean, items: Json[]) => !isWanted || this.areDistinct(items),
+    });
+    // Ajv's own divides doubles, by which 131189.89 is no multiple of 0.01.
+    ajv.removeKeyword("multipleOf").addKeyword({
+      keyword: "multipleOf",
+      type: "number",
+      schemaType: "number",
+      error: { message: ({ schema }) => `must be a multiple of ${schema as number}` },
+      errors: false,
+      validate: (step: number, value: number) => (this.budget.spend(MULTIPLE_STEPS), isMultiple(value, step)),
     });
     try {
       this.validate = ajv.compile(withCosts(document) as AnySchema);
@@ -109,6 +119,14 @@ function costOf(schema: JsonObject): number {
   return (
     1 + (comparedLength / 4 + listed.reduce<number>((count, one) => count + breadthOf(one), 0)) / CHARACTERS_PER_STEP
   );
+}
+
+/** By their decimal digits. */
+function isMultiple(value: number, step: number): boolean {
+  const [digits = "", exponent] = step.toExponential().split("e");
+  const scale = digits.replace(/^-?\d\.?/, "").length - Number(exponent);
+  const [scaled, unit] = [scaledInteger(`${value}`, scale), scaledInteger(`${step}`, scale)];
+  return scaled !== undefined && !!unit && scaled % unit === 0n;
 }
 
 function breadthOf(json: Json | undefined): number {

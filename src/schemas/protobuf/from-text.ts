@@ -12,6 +12,7 @@ import protobuf, { type Enum, type Field, type NamespaceBase, type ReflectionObj
 import { messageOf } from "../../base/errors.ts";
 import { escapeControls, quote } from "../../base/text.ts";
 import { BadSchema } from "../bounds.ts";
+import { refuseHugeMessages } from "./message-sizes.ts";
 import { defaultJsonName, FIELD_TYPES, LABEL, mapEntryName } from "./descriptors.ts";
 
 type Init<Schema extends DescMessage> = MessageInitShape<Schema>;
@@ -34,7 +35,9 @@ class Conversion {
 
   result(): ReturnType<typeof descriptorFromText> {
     // The library ends a comment only at LF.
-    const parsed = protobuf.parse(this.text.replace(/^\ufeff/, "").replaceAll(/\r\n?/g, "\n"), { keepCase: true });
+    const source = this.text.replace(/^\ufeff/, "").replaceAll(/\r\n?/g, "\n");
+    refuseHugeMessages(source);
+    const parsed = protobuf.parse(source, { keepCase: true });
     const { root, package: name, imports = [], weakImports = [] } = parsed;
     const scope = name === undefined ? root : (root.lookup(`.${name}`) as NamespaceBase);
     if (scope !== root && root.nestedArray.length > 1) throw new BadSchema("the package must come before any type.");

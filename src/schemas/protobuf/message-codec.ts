@@ -38,7 +38,7 @@ export class MessageCodec implements Codec {
   decode(payload: Buffer, budget = Budget.forPayload(payload.length)): ReflectMessage {
     return asBadValue(() => {
       checkWire(this.message, payload, budget);
-      return reflect(this.message, fromBinary(this.message, payload, { readUnknownFields: false }), false);
+      return reflect(this.message, fromBinary(this.message, payload), false);
     });
   }
 

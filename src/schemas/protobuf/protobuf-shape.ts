@@ -32,6 +32,7 @@ const TIMESTAMP: Shape = {
     const { seconds, nanos } = message as Timestamp;
     return toLong(seconds * 1_000_000n + BigInt(Math.floor(nanos / 1000)));
   },
+  hasMore: ({ message }: ReflectMessage) => (message as Timestamp).nanos % 1000 !== 0,
 };
 /** These stand for any JSON. */
 const AS_JSON = /^google\.protobuf\.(?:Struct|Value|ListValue)$/;
@@ -47,7 +48,8 @@ export function shapeOf(
   if (typeName === "google.protobuf.Timestamp" && fields.map(({ name }) => name).join() === "seconds,nanos")
     return TIMESTAMP;
   const isTooDeep = enclosing.includes(message) || enclosing.length > MAX_COLUMN_DEPTH / 2;
-  if (isTooDeep || fields.length === 0 || AS_JSON.test(typeName)) return { kind: "string", read: toJson };
+  if (isTooDeep || fields.length === 0 || AS_JSON.test(typeName))
+    return { kind: "string", read: toJson, hasMore: holdsUnknownFields };
 
   const singleOf = (field: DescField): Shape => {
     if (field.message) return shapeOf(field.message, toJson, budget, [...enclosing, message]);
@@ -66,10 +68,25 @@ export function shapeOf(
     kind: "struct",
     fields: fields.map((field) => ({
       name: field.name,
-      aliases: [`${typeName} ${field.number}`],
+      aliases: [],
+      identity: `${typeName} ${field.number}`,
       shape: wholeOf(field),
       get: (value: ReflectMessage) =>
         field.presence === FeatureSet_FieldPresence.IMPLICIT || value.isSet(field) ? value.get(field) : null,
     })),
+    hasMore: hasUnknownFields,
   };
+}
+
+function hasUnknownFields(message: ReflectMessage): boolean {
+  return message.getUnknown() !== undefined;
+}
+
+/** At any depth. */
+function holdsUnknownFields(message: ReflectMessage): boolean {
+  const messagesIn = (field: DescField): unknown[] => {
+    if (!field.message || !message.isSet(field)) return [];
+    return field.fieldKind === "message" ? [message.get(field)] : [...(message.get(field) as ReflectList).values()];
+  };
+  return hasUnknownFields(message) || (message.fields.flatMap(messagesIn) as ReflectMessage[]).some(holdsUnknownFields);
 }
