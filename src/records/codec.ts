@@ -4,7 +4,8 @@ export type CodecName = (typeof CODEC_NAMES)[number];
 
 export interface Codec {
   name: CodecName;
-  compress(bytes: Buffer): Buffer;
+  /** Only zstd takes a `level`. */
+  compress(bytes: Buffer, level?: number): Buffer;
   /** Throws, without taking much more memory than `maxBytes`, if the result would be larger. */
   decompress(bytes: Buffer, maxBytes: number): Buffer;
 }

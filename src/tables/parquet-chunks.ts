@@ -2,6 +2,9 @@ import type { SchemaElement } from "hyparquet";
 import { ByteWriter, ParquetWriter } from "hyparquet-writer";
 import type { Codec } from "../records/codec.ts";
 
+/** With the usual 3, a table takes a tenth longer to write, and is a twentieth smaller. */
+const ZSTD_LEVEL = 1;
+
 /** Writes a Parquet file a row group at a time, and hands over its bytes as it goes. */
 export class ParquetChunks {
   private readonly bytes = new ByteWriter();
@@ -14,7 +17,7 @@ export class ParquetChunks {
     kvMetadata?: { key: string; value: string }[],
   ) {
     const ZSTD = (page: Uint8Array): Uint8Array =>
-      zstd.compress(Buffer.from(page.buffer, page.byteOffset, page.length));
+      zstd.compress(Buffer.from(page.buffer, page.byteOffset, page.length), ZSTD_LEVEL);
     this.writer = new ParquetWriter({ writer: this.bytes, schema, codec: "ZSTD", compressors: { ZSTD }, kvMetadata });
   }
 

@@ -10,7 +10,7 @@ const OUTPUT_TOO_SMALL = /-70$/;
 /** Node 20's zlib has no zstd, so this is the reference implementation compiled to WebAssembly. */
 export async function loadZstd(): Promise<Codec> {
   await zstd.init();
-  return { name: "zstd", compress: (bytes) => asBuffer(zstd.compress(bytes, LEVEL)), decompress };
+  return { name: "zstd", compress: (bytes, level = LEVEL) => asBuffer(zstd.compress(bytes, level)), decompress };
 }
 
 /** The library allocates whatever size a frame declares, and has to be told one for a frame that declares none. */
