@@ -35,4 +35,3 @@ export interface Dependency {
   name: string;
   text: string;
 }
-

@@ -59,9 +59,15 @@ function checkField(field: DescField, wireType: WireType, reader: BinaryReader, 
   if (wireType !== wanted && !isPacked)
     throw new BadValue(`it has the wire type ${wireType}, and must have ${wanted}.`);
   if (!field.message) return void reader.skip(wireType);
-  if (wireType === WireType.StartGroup) { checkMessage(field.message, reader, undefined, budget, depth + 1); return; }
+  if (wireType === WireType.StartGroup) {
+    checkMessage(field.message, reader, undefined, budget, depth + 1);
+    return;
+  }
   const end = reader.uint32() + reader.pos;
-  if (field.fieldKind !== "map") { checkMessage(field.message, reader, end, budget, depth + 1); return; }
+  if (field.fieldKind !== "map") {
+    checkMessage(field.message, reader, end, budget, depth + 1);
+    return;
+  }
   budget.spend(field.message.fields.length / 4);
   while (reader.pos < end) {
     const [number, innerType] = reader.tag();
