@@ -76,6 +76,8 @@ export class Kip848Consumer extends Consumer {
     const isStatic = this.claim.instanceId !== null;
     const { value } = await this.#beat(isStatic ? -2 : -1, {});
     if (value && isStatic) this.requests.cluster.count("static_member_stopped");
+    // A client that goes on after leaving joins afresh, whether or not it had an answer.
+    [this.claim, this.#assigned, this.#said] = [{ ...this.claim, generation: 0 }, [], undefined];
   }
 
   #beat(epoch, profile, owned) {
@@ -108,6 +110,7 @@ export class ClassicConsumer extends Consumer {
 
   async leave() {
     this.held.clear();
+    this.#mustJoin = true;
     if (this.claim.memberId !== "") await this.ask("leaveGroup", { claim: this.claim });
   }
 
