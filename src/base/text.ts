@@ -29,3 +29,8 @@ export function switchValue(text: string): boolean | undefined {
   if (/^(?:1|true|yes|on)$/i.test(text)) return true;
   return /^(?:|0|false|no|off)$/i.test(text) ? false : undefined;
 }
+
+/** The first 32 hexadecimal digits, with a UUID's hyphens. */
+export function asUuid(hex: string): string {
+  return hex.replace(/^(.{8})(.{4})(.{4})(.{4})(.{12}).*/, "$1-$2-$3-$4-$5");
+}

@@ -1,5 +1,6 @@
 import { hash } from "node:crypto";
 import { LRUCache } from "lru-cache";
+import { asUuid } from "../base/text.ts";
 import { damaged, overloaded } from "../base/errors.ts";
 import { recentMap } from "../base/recent-map.ts";
 import { KIB, MIB, sum } from "../base/sizes.ts";
@@ -109,7 +110,7 @@ export class SchemaStore {
     const parsed = await parseSchema(schemaType, schema, await this.dependenciesOf(kept)).catch(asInvalidSchema);
     const referred = references.map(({ name, subject, version }, at) => [name, subject, version, referenceIds[at]]);
     const identity = JSON.stringify([schemaType, parsed.canonical, referred, metadata ?? {}, ruleSet ?? {}]);
-    const digest = hash("sha256", identity).replace(/^(.{8})(.{4})(.{4})(.{4})(.{12}).*/, "$1-$2-$3-$4-$5");
+    const digest = asUuid(hash("sha256", identity));
     return { candidate: { ...kept, digest }, parsed };
   }
 

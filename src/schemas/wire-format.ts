@@ -1,5 +1,6 @@
 // Where a record names its schema: a 0 and an id of four bytes, or a 1 and a GUID of sixteen. That begins the value, unless
 // it is in a header.
+import { asUuid } from "../base/text.ts";
 import type { RecordContent } from "../records/record.ts";
 import { BadValue } from "./bounds.ts";
 
@@ -20,7 +21,7 @@ export function schemaNameOf(record: RecordContent): SchemaName | undefined {
   const bytes = record.value && (headerOf(record) ?? record.value);
   if (bytes?.[0] === 0 && bytes.length >= ID_BYTES) return bytes.readInt32BE(1);
   if (bytes?.[0] !== 1 || bytes.length < GUID_BYTES) return undefined;
-  return bytes.toString("hex", 1, GUID_BYTES).replace(/^(.{8})(.{4})(.{4})(.{4})/, "$1-$2-$3-$4-");
+  return asUuid(bytes.toString("hex", 1, GUID_BYTES));
 }
 
 /** All that follows the name. */

@@ -94,7 +94,7 @@ class RunPage implements Page {
     private readonly recordBytes: number,
     private readonly room: { bytes: number },
   ) {
-    this.offset = Math.max(run.firstOffset, batches.at(-1)?.endOffset ?? 0);
+    this.offset = this.coveredUntil;
   }
 
   get isFull(): boolean {

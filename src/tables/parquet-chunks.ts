@@ -1,5 +1,6 @@
 import type { SchemaElement } from "hyparquet";
 import { ByteWriter, ParquetWriter } from "hyparquet-writer";
+import { asBuffer } from "../base/bytes.ts";
 import type { Codec } from "../records/codec.ts";
 
 /** With the usual 3, a table takes a tenth longer to write, and is a twentieth smaller. */
@@ -16,8 +17,7 @@ export class ParquetChunks {
     zstd: Codec,
     kvMetadata?: { key: string; value: string }[],
   ) {
-    const ZSTD = (page: Uint8Array): Uint8Array =>
-      zstd.compress(Buffer.from(page.buffer, page.byteOffset, page.length), ZSTD_LEVEL);
+    const ZSTD = (page: Uint8Array): Uint8Array => zstd.compress(asBuffer(page), ZSTD_LEVEL);
     this.writer = new ParquetWriter({ writer: this.bytes, schema, codec: "ZSTD", compressors: { ZSTD }, kvMetadata });
   }
 

@@ -1,6 +1,6 @@
 // These shapes are stored, at format level 8: see docs/format.md.
 import type { Runtime } from "../base/runtime.ts";
-import { sortable } from "../base/text.ts";
+import { asUuid, sortable } from "../base/text.ts";
 import { TABLE_PREFIX, type TableProgress } from "../topics/table-progress.ts";
 import { FIRST_LAYOUT, type TableLayout } from "./table-layout.ts";
 
@@ -45,7 +45,7 @@ export interface TablePointer extends TableProgress {
 }
 
 export function emptyPointer(runtime: Runtime, topic: string, revision: number): TablePointer {
-  const uuid = runtime.newId().replace(/^(.{8})(.{4})(.{4})(.{4})/, "$1-$2-$3-$4-");
+  const uuid = asUuid(runtime.newId());
   const nothing = { offsets: [], snapshots: [], totals: { rows: 0, files: 0, sizeBytes: 0 }, manifestCount: 0 };
   return { topic, revision, uuid, layout: FIRST_LAYOUT, root: "", skippedOffsets: 0, ...nothing };
 }

@@ -1,5 +1,6 @@
 // Reads a data file's rows back, as rows of the table's present columns, for a merge.
 import { parquetMetadata, parquetReadObjects, parquetSchema, type SchemaTree } from "hyparquet";
+import { asBuffer } from "../base/bytes.ts";
 import type { Codec } from "../records/codec.ts";
 import type { Row } from "./rows.ts";
 import type { ColumnType } from "./table-layout.ts";
@@ -20,7 +21,7 @@ export async function* readRows(bytes: Buffer, type: ColumnType, zstd: Codec): A
   const metadata = { ...annotated, schema };
   const restore = restorerOf(type, parquetSchema(metadata));
   const ZSTD = (page: Uint8Array, sizeBytes: number): Uint8Array =>
-    new Uint8Array(zstd.decompress(Buffer.from(page.buffer, page.byteOffset, page.length), sizeBytes));
+    new Uint8Array(zstd.decompress(asBuffer(page), sizeBytes));
   let rowStart = 0;
   for (const group of metadata.row_groups) {
     const rowEnd = rowStart + Number(group.num_rows);
@@ -64,19 +65,15 @@ function restorerOf(type: ColumnType, { children }: SchemaTree): Restore {
       );
     }
     case "string":
-      return orNull((value) => bufferOf(value as Uint8Array).toString());
+      return orNull((value) => asBuffer(value as Uint8Array).toString());
     case "long":
     case "decimal":
       return orNull((value) =>
         value instanceof Uint8Array
-          ? BigInt.asIntN(8 * value.length, BigInt(`0x${bufferOf(value).toString("hex")}`))
+          ? BigInt.asIntN(8 * value.length, BigInt(`0x${asBuffer(value).toString("hex")}`))
           : BigInt(value as number),
       );
     default:
       return (value) => value ?? null;
   }
-}
-
-function bufferOf({ buffer, byteOffset, length }: Uint8Array): Buffer {
-  return Buffer.from(buffer, byteOffset, length);
 }

@@ -1,4 +1,5 @@
 import { extname } from "node:path";
+import type { WireRecord } from "../../client/api-types.ts";
 import type { NewRecord } from "../../produce/request.ts";
 import { CommandFailed, EXIT } from "../exit-codes.ts";
 
@@ -23,4 +24,14 @@ export function formatOf(file: string, given: Format | undefined, allowed: reado
 
 export function problemAt(place: string, problem: string): CommandFailed {
   return new CommandFailed(`${place}: ${problem}`);
+}
+
+/** The stored bytes of a fetched record or header. */
+export function bytesOf(
+  one: Pick<WireRecord, "key" | "value" | "keyEncoding" | "valueEncoding">,
+): Record<"key" | "value", Buffer | null> {
+  return {
+    key: typeof one.key === "string" ? Buffer.from(one.key, one.keyEncoding) : null,
+    value: typeof one.value === "string" ? Buffer.from(one.value, one.valueEncoding) : null,
+  };
 }

@@ -5,14 +5,14 @@
 // be under way, so the topic is read to see which partitions have their part of it.
 import { groupBy } from "../../base/collections.ts";
 import { MIB, SECOND_MS } from "../../base/sizes.ts";
-import type { TopicDescription, WireRecord } from "../../client/api-types.ts";
+import type { TopicDescription } from "../../client/api-types.ts";
 import { hasCode } from "../../client/errors.ts";
 import { fetchOnce, type FetchQuery } from "../../client/fetch-request.ts";
 import { append, refusedRecordOf } from "../../client/produce-request.ts";
 import type { Transport } from "../../client/transport.ts";
 import { partitionForKey } from "../../records/murmur2.ts";
 import { contentJson } from "../../records/record-json.ts";
-import { type FileRecord, problemAt } from "./file-record.ts";
+import { bytesOf, type FileRecord, problemAt } from "./file-record.ts";
 import type { ImportProgress, ProgressFile } from "./import-progress.ts";
 
 const MAX_REQUEST_LENGTH = MIB;
@@ -111,17 +111,9 @@ function rotationOf(done: number): number {
   return Math.imul(done, 0x9e3779b1) >>> 8;
 }
 
-function bytesOf({ key, keyEncoding, value, valueEncoding }: WireRecord): (Buffer | null)[] {
-  return [
-    typeof key === "string" ? Buffer.from(key, keyEncoding) : null,
-    typeof value === "string" ? Buffer.from(value, valueEncoding) : null,
-  ];
-}
-
 /** The server may add a header, or set the time, so those are not compared. */
-function isSame(sent: Placed | undefined, bytes: (Buffer | null)[]): boolean {
-  return (
-    sent !== undefined &&
-    [sent.key, sent.value].every((own, index) => (own ? bytes[index]?.equals(own) : !bytes[index]))
-  );
+function isSame(sent: Placed | undefined, stored: ReturnType<typeof bytesOf>): boolean {
+  const isEqual = (own: Buffer | null, other: Buffer | null): boolean =>
+    own && other ? own.equals(other) : own === other;
+  return sent !== undefined && isEqual(sent.key, stored.key) && isEqual(sent.value, stored.value);
 }

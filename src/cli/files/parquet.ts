@@ -10,7 +10,7 @@ import { ParquetChunks } from "../../tables/parquet-chunks.ts";
 import { parquetSchemaOf } from "../../tables/parquet-schema.ts";
 import type { Column } from "../../tables/table-layout.ts";
 import { CommandFailed } from "../exit-codes.ts";
-import { type FileRecord, problemAt } from "./file-record.ts";
+import { bytesOf, type FileRecord, problemAt } from "./file-record.ts";
 
 const ROW_GROUP_BYTES = 4 * MIB;
 const ROW_BYTES = 100;
@@ -49,10 +49,6 @@ export async function* toParquet(pages: AsyncIterable<WireRecord[]>, partitionCo
 }
 
 function rowOf({ partition, offset, timestamp, headers, ...content }: WireRecord) {
-  const bytesOf = (one: Pick<WireRecord, "key" | "value" | "keyEncoding" | "valueEncoding">) => ({
-    key: typeof one.key === "string" ? Buffer.from(one.key, one.keyEncoding) : null,
-    value: typeof one.value === "string" ? Buffer.from(one.value, one.valueEncoding) : null,
-  });
   const time = timestamp < 0 ? null : BigInt(timestamp) * 1000n;
   return {
     partition,
@@ -106,7 +102,7 @@ export async function* readParquet(path: string): AsyncGenerator<FileRecord[]> {
 }
 
 function recordOf(row: Record<string, unknown>, place: string): FileRecord {
-  const bytesOf = (value: unknown, name: string): Buffer | null => {
+  const textOrBytes = (value: unknown, name: string): Buffer | null => {
     if (value === null || value === undefined) return null;
     if (typeof value === "string" || value instanceof Uint8Array) return Buffer.from(value);
     throw problemAt(place, `its ${name} must be text or bytes.`);
@@ -120,11 +116,11 @@ function recordOf(row: Record<string, unknown>, place: string): FileRecord {
   const listed = row.headers ?? [];
   if (!Array.isArray(listed)) throw problemAt(place, "its headers must be a list, each with a key and a value.");
   const headers = (listed as (Record<string, unknown> | null)[]).map((header) => {
-    const key = bytesOf(header?.key, "header's key");
+    const key = textOrBytes(header?.key, "header's key");
     if (!key) throw problemAt(place, "a header has no key.");
-    return { key, value: bytesOf(header?.value, "header's value") };
+    return { key, value: textOrBytes(header?.value, "header's value") };
   });
-  const [key, value] = [bytesOf(row.key, "key"), bytesOf(row.value, "value")];
+  const [key, value] = [textOrBytes(row.key, "key"), textOrBytes(row.value, "value")];
   return {
     place,
     key,

@@ -31,26 +31,26 @@ export async function listGlueTables(DatabaseName: string): Promise<GlueTable[]>
   return tables;
 }
 
-/** False if another process has changed that table since it was listed. Glue keeps at most 100,000 versions, so none is archived. */
+/** It does nothing if another process has changed that table since it was listed. Glue keeps at most 100,000 versions, so none is archived. */
 export async function putGlueTable(
   DatabaseName: string,
   TableInput: TableInput,
   listed: GlueTable | undefined,
-): Promise<boolean> {
+): Promise<void> {
   const writing = listed
     ? client.send(
         new UpdateTableCommand({ DatabaseName, TableInput, VersionId: listed.versionId, SkipArchive: true }),
         limited(),
       )
     : client.send(new CreateTableCommand({ DatabaseName, TableInput }), limited());
-  return writing.then(() => true, unlessChanged);
+  await writing.catch(unlessChanged);
 }
 
 export async function deleteGlueTable(DatabaseName: string, Name: string): Promise<void> {
   await client.send(new DeleteTableCommand({ DatabaseName, Name }), limited()).catch(unlessChanged);
 }
 
-function unlessChanged(error: unknown): false {
-  if (/^(?:ConcurrentModification|AlreadyExists|EntityNotFound)Exception$/.test((error as Error).name)) return false;
+function unlessChanged(error: unknown): void {
+  if (/^(?:ConcurrentModification|AlreadyExists|EntityNotFound)Exception$/.test((error as Error).name)) return;
   throw error;
 }

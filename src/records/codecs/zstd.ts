@@ -1,4 +1,5 @@
 import zstd from "@bokuweb/zstd-wasm";
+import { asBuffer } from "../../base/bytes.ts";
 import { KIB } from "../../base/sizes.ts";
 import type { Codec } from "../codec.ts";
 
@@ -45,8 +46,4 @@ function declaredSize(bytes: Buffer): number | undefined {
     default:
       return Number(bytes.readBigUInt64LE(position));
   }
-}
-
-function asBuffer(bytes: Uint8Array): Buffer {
-  return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
 }

@@ -8,6 +8,7 @@ import {
   toJsonString,
 } from "@bufbuild/protobuf";
 import { reflect, type ReflectMessage } from "@bufbuild/protobuf/reflect";
+import { asBuffer } from "../../base/bytes.ts";
 import { messageOf } from "../../base/errors.ts";
 import { isObject, type Json, parseValue } from "../exact-json.ts";
 import { BadValue, Budget, MAX_JSON_LENGTH, OverBudget } from "../bounds.ts";
@@ -56,7 +57,7 @@ export class MessageCodec implements Codec {
     Budget.forPayload(json.length).spend(((countObjects(given) - 1) * this.largest.fieldCount) / 16);
     const { message, registry } = this;
     const bytes = asBadValue(() => toBinary(message, fromJson(message, given as JsonValue, { registry })));
-    return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+    return asBuffer(bytes);
   }
 
   shape(): Shape {

@@ -11,6 +11,7 @@ import {
   QueryCommand,
   UpdateItemCommand,
 } from "@aws-sdk/client-dynamodb";
+import { asBuffer } from "../../base/bytes.ts";
 import { quote } from "../../base/text.ts";
 import type { Item, ItemKey, ItemPage, ItemRange, MetadataStore, NamedItem } from "../metadata-store.ts";
 import { awsError, errorName, isMissing } from "./aws-errors.ts";
@@ -150,7 +151,7 @@ function toKey({ space, name }: ItemKey): Attributes {
 
 function toItem(attributes: Attributes): Item {
   const bytes = attributes.d?.B ?? new Uint8Array();
-  return { version: attributes.v?.S ?? "", value: Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length) };
+  return { version: attributes.v?.S ?? "", value: asBuffer(bytes) };
 }
 
 function atVersion(version: string): { ConditionExpression: string; ExpressionAttributeValues: Attributes } {
