@@ -1,4 +1,4 @@
-# A server for HTTP and Kafka clients. See docs/deploying.md.
+# A server for HTTP, Kafka, MQTT and AMQP clients. See docs/deploying.md.
 FROM node:24-bookworm-slim AS build
 WORKDIR /app
 COPY package.json package-lock.json ./
@@ -15,6 +15,6 @@ RUN ln -s /app/dist/bucketlog.js /usr/local/bin/bucketlog && install -d -o node 
 USER node
 WORKDIR /data
 ENV BUCKETLOG_HOST=0.0.0.0
-EXPOSE 8080 9092
+EXPOSE 8080 9092 1883 5672
 ENTRYPOINT ["bucketlog"]
 CMD ["serve"]

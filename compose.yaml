@@ -28,9 +28,13 @@ services:
       BUCKETLOG_DYNAMODB_ENDPOINT: http://localstack:4566
       # For Kafka clients on the host. Clients in other containers need bucketlog:9092.
       BUCKETLOG_KAFKA_ADVERTISE: 127.0.0.1:9092
+      BUCKETLOG_MQTT_PORT: "1883"
+      BUCKETLOG_AMQP_PORT: "5672"
     ports:
       - 127.0.0.1:8080:8080
       - 127.0.0.1:9092:9092
+      - 127.0.0.1:1883:1883
+      - 127.0.0.1:5672:5672
     depends_on:
       localstack:
         condition: service_healthy

@@ -26,7 +26,7 @@ export default typescript.config(
   {
     files: ["src/**/*.ts"],
     ignores: [
-      "src/{cli,client,console,http,kafka,lambda,monitor,storage/adapters,targets/adapters}/**",
+      "src/{amqp,cli,client,console,http,kafka,lambda,monitor,mqtt,sockets,storage/adapters,targets/adapters}/**",
       "src/base/system-runtime.ts",
     ],
     rules: {

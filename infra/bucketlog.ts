@@ -43,6 +43,9 @@ export class Bucketlog extends BucketlogBase {
   readonly alarms: readonly Alarm[];
   /** Present only with the `servers` option. */
   readonly kafka?: KafkaEndpoint;
+  /** Present with `servers.mqtt` and `servers.amqp`. They lead to the load balancer of `kafka`. */
+  readonly mqttUrl?: string;
+  readonly amqpUrl?: string;
   /** What `Bucketlog.fromAttributes` takes. */
   readonly attributes: BucketlogAttributes;
   protected readonly log: Log;
@@ -66,6 +69,7 @@ export class Bucketlog extends BucketlogBase {
     this.url = this.api.url;
     const alarms = (this.alarms = createMonitoring(this, this.api, maintenance, this.table, props));
     const servers = (this.kafka = props.servers && new Servers(this, storage, props.servers, props));
+    ({ mqtt: this.mqttUrl, amqp: this.amqpUrl } = servers?.urls ?? {});
     const triggers = new Triggers(this, storage, props, {
       setup,
       maintenance,

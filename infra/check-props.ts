@@ -3,6 +3,7 @@ import { type Duration, Token } from "aws-cdk-lib/core";
 import { checkFields } from "../src/base/check-fields.ts";
 import { invalid } from "../src/base/errors.ts";
 import { checkOrigins } from "../src/base/origins.ts";
+import { Routes } from "../src/pubsub/routes.ts";
 import type {
   BucketlogAttributes,
   BucketlogProps,
@@ -34,6 +35,11 @@ export function checkProps(props: BucketlogProps): void {
   if (servers?.direct && servers.tls) {
     const problem = "the load balancer terminates TLS, so direct connections would not be encrypted";
     throw invalid("servers.direct", `${problem}. Leave out either direct or tls.`);
+  }
+  if (typeof servers?.mqtt === "object") {
+    checkFields("servers.mqtt", servers.mqtt, ["routes"]);
+    const known = servers.mqtt.routes?.filter((route) => !Token.isUnresolved(route));
+    new Routes(known, "servers.mqtt.routes");
   }
   if (props.jwt !== undefined) checkJwt(props.jwt);
   if (props.glue !== undefined) checkGlue(props.glue);

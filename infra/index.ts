@@ -15,6 +15,7 @@ export type {
   KeyPermission,
   KeyProps,
   KeyRotation,
+  MqttProps,
   QueueProps,
   QueueSourceProps,
   ServersProps,

@@ -6,7 +6,7 @@ import type { Storage } from "./storage.ts";
 const EMPTY_SHA256 = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855";
 
 export function addOutputs(log: Bucketlog, { fastIntake }: Storage): void {
-  const { url, attributes, kafka } = log;
+  const { url, attributes, kafka, mqttUrl, amqpUrl } = log;
   const stack = Stack.of(log);
   const prefix = log.node.path.slice(stack.node.path.length).replaceAll(/[^a-z\d]/gi, "");
   const isSigned = attributes.signedApiArn !== undefined;
@@ -20,6 +20,8 @@ export function addOutputs(log: Bucketlog, { fastIntake }: Storage): void {
     Table: log.table.tableName,
     ...(fastIntake && { FastIntakeBuckets: fastIntake.names }),
     ...(kafka && { KafkaBootstrapServers: kafka.bootstrapServers }),
+    ...(mqttUrl && { MqttUrl: mqttUrl }),
+    ...(amqpUrl && { AmqpUrl: amqpUrl }),
     Attributes: stack.toJsonString(attributes),
     Step1GetKey: `export BUCKETLOG_URL=${url}${isSigned ? " BUCKETLOG_IAM_AUTH=true" : ""} BUCKETLOG_KEY=$(${readKey})`,
     Step2FirstCall: `curl ${url}v1/topics -H "X-Api-Key: $BUCKETLOG_KEY"${isSigned ? signing : ""}`,

@@ -88,7 +88,7 @@ export interface KeyProps {
 
 export interface KeyPermission {
   readonly access: "read" | "write" | "admin" | "create";
-  readonly resource: "topic" | "group" | "queue" | "subscription" | "transaction" | "subject" | "cluster";
+  readonly resource: "topic" | "group" | "queue" | "subscription" | "transaction" | "subject" | "mqtt" | "cluster";
   /** A name, or a prefix followed by `*`. The cluster has none. */
   readonly name?: string;
 }
@@ -116,10 +116,19 @@ export interface ServersProps {
    * balancer then carries only a client's first requests. It cannot be combined with `tls`.
    */
   readonly direct?: boolean;
+  /** Serves MQTT, and MQTT over WebSocket, on the load balancer's port 1883, or 8883 with `tls`. */
+  readonly mqtt?: boolean | MqttProps;
+  /** Serves AMQP 1.0 on the load balancer's port 5672, or 5671 with `tls`. */
+  readonly amqp?: boolean;
   /** False if the VPC has gateway endpoints already: for S3 and DynamoDB, and with `fastIntake` for S3 Express. */
   readonly gatewayEndpoints?: boolean;
   /** An arm64 image of the same release, in place of one that Docker builds when the stack is deployed. */
   readonly image?: ContainerImage;
+}
+
+export interface MqttProps {
+  /** Each is FILTER=TOPIC, such as `sensors/#=readings`. The first that matches decides, and other messages go to `mqtt`. */
+  readonly routes?: readonly string[];
 }
 
 export interface KafkaEndpoint {

@@ -27,6 +27,8 @@ import type { Storage } from "./storage.ts";
 
 const KAFKA_PORT = 9092;
 const HTTP_PORT = 8080;
+/** A task always listens on the plain port, since the load balancer terminates TLS. */
+const MESSAGE_PORTS = { mqtt: { plain: 1883, secure: 8883 }, amqp: { plain: 5672, secure: 5671 } };
 /** The load balancer silently drops a connection that is idle for 350 s, so the server closes it first. */
 const IDLE_MS = 340_000;
 
@@ -37,11 +39,14 @@ const IDLE_MS = 340_000;
  *
  * With `direct`, a server advertises its task's own address instead. Its port on the load balancer stays, since clients
  * that were running before the option was turned on know no other address.
+ *
+ * Any server can take any MQTT or AMQP client, so each of those has one port that leads to them all.
  */
 export class Servers extends Construct implements KafkaEndpoint {
   readonly bootstrapServers: string;
   readonly loadBalancer: NetworkLoadBalancer;
   readonly services: FargateService[] = [];
+  readonly urls: Partial<Record<keyof typeof MESSAGE_PORTS, string>> = {};
 
   constructor(scope: Construct, storage: Storage, servers: ServersProps, props: BucketlogProps) {
     super(scope, "Servers");
@@ -67,10 +72,10 @@ export class Servers extends Construct implements KafkaEndpoint {
     const host = tls?.hostname ?? this.loadBalancer.loadBalancerDnsName;
     this.bootstrapServers = `${host}:${KAFKA_PORT}`;
 
-    const listenOn = (port: number): NetworkTargetGroup => {
+    const listenOn = (port: number, taskPort = KAFKA_PORT): NetworkTargetGroup => {
       const targets = new NetworkTargetGroup(this, `Targets${port}`, {
         vpc,
-        port: KAFKA_PORT,
+        port: taskPort,
         targetType: TargetType.IP,
         // Otherwise a client's first leaders would be in the zone of the load balancer's node, and not in its own.
         preserveClientIp: direct ? true : undefined,
@@ -93,6 +98,17 @@ export class Servers extends Construct implements KafkaEndpoint {
       return targets;
     };
     const anyServer = listenOn(KAFKA_PORT);
+    const protocols = (["mqtt", "amqp"] as const)
+      .filter((name) => servers[name])
+      .map((name) => {
+        const { plain: taskPort, secure } = MESSAGE_PORTS[name];
+        const port = tls ? secure : taskPort;
+        outer.addIngressRule(Peer.ipv4(vpc.vpcCidrBlock), Port.tcp(port), `${name.toUpperCase()} clients`);
+        inner.connections.allowFrom(outer, Port.tcp(taskPort));
+        this.urls[name] = `${name}${tls ? "s" : ""}://${host}:${port}`;
+        return { variable: `BUCKETLOG_${name.toUpperCase()}_PORT`, taskPort, targets: listenOn(port, taskPort) };
+      });
+    const routes = typeof servers.mqtt === "object" ? (servers.mqtt.routes ?? []) : [];
 
     const cluster = new Cluster(this, "Cluster", { vpc });
     acknowledge(cluster, {
@@ -117,7 +133,9 @@ export class Servers extends Construct implements KafkaEndpoint {
       });
       taskDefinition.addContainer("bucketlog", {
         image,
-        portMappings: [{ containerPort: KAFKA_PORT }],
+        portMappings: [KAFKA_PORT, ...protocols.map(({ taskPort }) => taskPort)].map((containerPort) => ({
+          containerPort,
+        })),
         readonlyRootFilesystem: true,
         logging: LogDriver.awsLogs({ logGroup, streamPrefix: `server-${number}` }),
         environment: {
@@ -126,6 +144,8 @@ export class Servers extends Construct implements KafkaEndpoint {
           BUCKETLOG_KAFKA_PORT: `${KAFKA_PORT}`,
           BUCKETLOG_KAFKA_ADVERTISE: `${host}:${KAFKA_PORT + number}`,
           BUCKETLOG_KAFKA_IDLE_MS: `${IDLE_MS}`,
+          ...Object.fromEntries(protocols.map(({ variable, taskPort }) => [variable, `${taskPort}`])),
+          ...(routes.length > 0 && { BUCKETLOG_MQTT_ROUTE: routes.join() }),
           ...(props.allowWebhooks && { BUCKETLOG_ALLOW_WEBHOOKS: "true" }),
           BUCKETLOG_AUTO_CREATE_TOPICS: `${props.autoCreateTopics ?? false}`,
           ...placement?.environment,
@@ -147,6 +167,8 @@ export class Servers extends Construct implements KafkaEndpoint {
       if (direct) service.node.addDependency(...this.services.slice(-1));
       this.services.push(service);
       for (const targets of [anyServer, listenOn(KAFKA_PORT + number)]) service.attachToNetworkTargetGroup(targets);
+      for (const { targets, taskPort } of protocols)
+        targets.addTarget(service.loadBalancerTarget({ containerName: "bucketlog", containerPort: taskPort }));
     }
   }
 

@@ -1,3 +1,4 @@
+import { AccessChanges } from "./auth/access-changes.ts";
 import { Keys } from "./auth/keys.ts";
 import { Roles } from "./auth/roles.ts";
 import type { TokenIssuer } from "./auth/token-issuer.ts";
@@ -36,6 +37,7 @@ import { LaneMaintenance } from "./maintenance/lane-maintenance.ts";
 import { DEFAULT_MAINTENANCE_TUNING, type MaintenanceTuning } from "./maintenance/tuning.ts";
 import { Producer } from "./produce/producer.ts";
 import { DEFAULT_PRODUCE_TUNING, type ProduceTuning } from "./produce/tuning.ts";
+import type { SessionAdmin } from "./pubsub/session-admin.ts";
 import { QueueAdmin } from "./queues/admin.ts";
 import { queueKind } from "./queues/kind.ts";
 import { Messages } from "./queues/messages.ts";
@@ -92,6 +94,7 @@ export interface Options {
 export interface Bucketlog extends ClusterServices {
   producer: Producer;
   fetcher: Fetcher;
+  reader: LogReader;
   searcher: Searcher;
   consumers: Consumers;
   groups: GroupAdmin;
@@ -108,10 +111,12 @@ export interface Bucketlog extends ClusterServices {
   transactions: TransactionApiServices & { producer: Producer; consumers: Consumers };
   batchFetcher: BatchFetcher;
   keys: Keys;
+  accessChanges: AccessChanges;
   roles: Roles;
   tokens: Tokens | undefined;
-  /** Loaded at its first use. */
+  /** Each is loaded at its first use. */
   schemas(): Promise<Schemas>;
+  mqttSessions(): Promise<SessionAdmin>;
   answerBudget: AnswerBudget;
 }
 
@@ -197,8 +202,10 @@ export function createBucketlog(
     queues,
     transactionalIds,
   ];
-  const roles = new Roles(context);
+  const accessChanges = new AccessChanges(context);
+  const roles = new Roles(context, accessChanges);
   const marks = new TableMarks(context);
+  const queueServices = { messages: new Messages(context, queues), queues: new QueueAdmin(forQueues, queues) };
   return {
     context,
     catalogue,
@@ -206,23 +213,27 @@ export function createBucketlog(
     topics,
     producer,
     fetcher,
+    reader,
     searcher: new Searcher(context, fetcher, lanes, reader),
     consumers,
     groups: new GroupAdmin(forGroups),
     coordinator: new Coordinator(forGroups),
     groupServices: forGroups,
     groupSettings: new GroupSettings(context, catalogue.defaults),
-    messages: new Messages(context, queues),
-    queues: new QueueAdmin(forQueues, queues),
+    ...queueServices,
     subscriptions,
     directories: { groups, queues },
     transactions: { ...forTransactions, directory: transactionalIds, producer, consumers },
     endOverdue,
     batchFetcher: new BatchFetcher(context, topics, lanes, reader),
-    keys: new Keys(context),
+    keys: new Keys(context, accessChanges),
+    accessChanges,
     roles,
     tokens: options.tokenIssuer && new Tokens(runtime, roles, options.tokenIssuer),
     schemas,
+    mqttSessions: lazily(
+      async () => new (await import("./pubsub/session-admin.ts")).SessionAdmin({ context, ...queueServices }),
+    ),
     answerBudget: new AnswerBudget(runtime, observer, options.maxAnswerBytes ?? produceTuning.maxBufferedBytes),
     kinds,
     leases: new Leases(context, clusterTuning.leaseMs),

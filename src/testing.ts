@@ -8,6 +8,7 @@ import { SECOND_MS } from "./base/sizes.ts";
 import { standardLog } from "./cli/log.ts";
 import { listenForKafka } from "./kafka/server.ts";
 import { openBucketlog } from "./open.ts";
+import { Routes } from "./pubsub/routes.ts";
 import { serveOn } from "./serve.ts";
 import { SUBSCRIPTION_RANGES } from "./subscriptions/subscription.ts";
 
@@ -31,6 +32,11 @@ export interface TestServerOptions {
   /** Each is any free one by default. */
   port?: number;
   kafkaPort?: number;
+  /** MQTT and AMQP 1.0 are each off unless given a port. 0 picks a free one. */
+  mqttPort?: number;
+  amqpPort?: number;
+  /** Each is FILTER=TOPIC, as `--mqtt-route` takes it. */
+  mqttRoutes?: readonly string[];
   /** True by default. */
   autoCreateTopics?: boolean;
   /** Lets a subscription's webhook be a server of the test's own, on loopback and with plain HTTP. */
@@ -75,6 +81,9 @@ export interface TestServer {
   url: string;
   /** For a Kafka client's `bootstrap.servers`. */
   bootstrapServers: string;
+  /** Such as `mqtt://127.0.0.1:1883`, if it was given that port. */
+  mqttUrl?: string;
+  amqpUrl?: string;
   /** Feeds a handler in this process with the events that a deployed one gets. The topics or the queue must exist. */
   subscribe(handler: TestHandler, options: TestSubscriptionOptions): Promise<TestSubscription>;
   /** Afterwards, nothing of it keeps the process alive. */
@@ -83,7 +92,8 @@ export interface TestServer {
 
 /** Starts a whole server in this process, on loopback and on a local folder. */
 export async function startBucketlog(options: TestServerOptions = {}): Promise<TestServer> {
-  const { port = 0, kafkaPort = 0, autoCreateTopics, allowPrivateWebhooks } = options;
+  const { port = 0, kafkaPort = 0, mqttPort, amqpPort, autoCreateTopics, allowPrivateWebhooks } = options;
+  const routes = new Routes(options.mqttRoutes);
   const cleanUps: (() => Promise<void>)[] = [];
   const stop = lazily(async () => {
     for (let cleanUp; (cleanUp = cleanUps.pop());) await cleanUp();
@@ -93,8 +103,20 @@ export async function startBucketlog(options: TestServerOptions = {}): Promise<T
     if (options.dataDir === undefined) cleanUps.push(() => rm(dataDir, { recursive: true, force: true }));
     const bucketlog = await openBucketlog({ dataDir }, standardLog(), { autoCreateTopics });
     cleanUps.push(() => bucketlog.close());
-    const server = await serveOn(bucketlog, { host: HOST, port, portOption: "port", allowPrivateWebhooks }, () =>
-      listenForKafka(bucketlog, { host: HOST, port: kafkaPort }),
+    const server = await serveOn(
+      bucketlog,
+      { host: HOST, port, portOption: "port", allowPrivateWebhooks },
+      {
+        kafka: () => listenForKafka(bucketlog, { host: HOST, port: kafkaPort }),
+        mqtt: async () =>
+          mqttPort === undefined
+            ? undefined
+            : (await import("./mqtt/server.ts")).listenForMqtt(bucketlog, { host: HOST, port: mqttPort, routes }),
+        amqp: async () =>
+          amqpPort === undefined
+            ? undefined
+            : (await import("./amqp/server.ts")).listenForAmqp(bucketlog, { host: HOST, port: amqpPort }),
+      },
     );
     cleanUps.push(() => server.stop());
     let subscribed = 0;
@@ -109,7 +131,14 @@ export async function startBucketlog(options: TestServerOptions = {}): Promise<T
       cleanUps.push(local.stop);
       return { drained: ({ timeoutMs = DRAIN_TIMEOUT_MS } = {}) => local.drained(timeoutMs), stop: local.stop };
     };
-    return { url: server.url, bootstrapServers: `${HOST}:${server.kafka?.port}`, subscribe, stop };
+    return {
+      url: server.url,
+      bootstrapServers: `${HOST}:${server.kafka?.port}`,
+      ...(server.mqttPort !== undefined && { mqttUrl: `mqtt://${HOST}:${server.mqttPort}` }),
+      ...(server.amqpPort !== undefined && { amqpUrl: `amqp://${HOST}:${server.amqpPort}` }),
+      subscribe,
+      stop,
+    };
   } catch (error) {
     await stop();
     throw error;

@@ -20,6 +20,8 @@ type SecretTest = (credentials: Credentials) => boolean;
 /** A key's permissions, and the secret that the caller proved to have. */
 export class KeyGrants extends Grants {
   readonly keyId: string;
+  /** When the key or this secret stops working by itself. */
+  readonly expiresAtMs: number;
 
   constructor(
     key: StoredKey,
@@ -27,6 +29,7 @@ export class KeyGrants extends Grants {
   ) {
     super(key.permissions);
     this.keyId = key.id;
+    this.expiresAtMs = Math.min(key.expiresAt ?? Infinity, secret.expiresAt ?? Infinity);
   }
 }
 

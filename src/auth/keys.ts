@@ -6,6 +6,7 @@ import { escapeControls } from "../base/text.ts";
 import { refuseIfLate } from "../journal/late-requests.ts";
 import { needsUpgrade } from "../storage/cluster-format.ts";
 import type { Context } from "../storage/context.ts";
+import type { AccessChanges } from "./access-changes.ts";
 import { AUTH_CACHE_MS, CachedDocuments } from "./cached-documents.ts";
 import { credentialsOf, looksLikeKey, looksLikeKeyId, lookupIdOf, newKeyText } from "./credentials.ts";
 import { KeyAuthenticator, type KeyGrants } from "./key-authenticator.ts";
@@ -46,7 +47,10 @@ export class Keys {
     this.emptyAtMs = readAtMs;
   });
 
-  constructor(private readonly context: Context) {
+  constructor(
+    private readonly context: Context,
+    private readonly changes: AccessChanges,
+  ) {
     this.stored = new CachedDocuments(context, "keys", keyCodec);
     this.pointers = new KeyPointers(context);
     this.authenticator = new KeyAuthenticator(context, this.stored, this.pointers);
@@ -54,8 +58,13 @@ export class Keys {
 
   /** Whether any key has ever been created. From then on, every request needs a key. */
   async exist(): Promise<boolean> {
-    if (!this.hasAny && !isRecent(this.context.runtime, this.emptyAtMs, AUTH_CACHE_MS)) await this.checkForKeys();
+    if (!this.hasAny && !this.hadNoneLately) await this.checkForKeys();
     return this.hasAny;
+  }
+
+  /** Whether `exist` would say no without reading. */
+  get hadNoneLately(): boolean {
+    return !this.hasAny && isRecent(this.context.runtime, this.emptyAtMs, AUTH_CACHE_MS);
   }
 
   /** Throws `unauthenticated` unless the text is a secret that works now. It counts as a use of the key. */
@@ -204,11 +213,14 @@ export class Keys {
   }
 
   private async change(id: string, change: (current: StoredKey | undefined) => StoredKey): Promise<KeyDescription> {
+    let isNew = true as boolean;
     const key = await this.stored.update(id, (current) => {
+      isNew = !current;
       const next = change(current);
       return current && isDeepStrictEqual(next, current) ? current : next;
     });
     this.hasAny = true;
+    if (!isNew) await this.changes.announce(id);
     return describeKey(key, this.nowMs());
   }
 

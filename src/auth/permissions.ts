@@ -1,7 +1,17 @@
 import { BucketlogError, invalid } from "../base/errors.ts";
+import { filterCovers, problemWithFilter } from "../base/mqtt-names.ts";
 import { escapeControls, quote } from "../base/text.ts";
 
-export const RESOURCES = ["topic", "group", "queue", "subscription", "transaction", "subject", "cluster"] as const;
+export const RESOURCES = [
+  "topic",
+  "group",
+  "queue",
+  "subscription",
+  "transaction",
+  "subject",
+  "mqtt",
+  "cluster",
+] as const;
 export const ACCESSES = ["read", "write", "admin", "create"] as const;
 export const MAX_PERMISSIONS = 100;
 
@@ -15,7 +25,7 @@ export type Access = (typeof ACCESSES)[number];
 export interface Permission {
   access: Access;
   resource: Resource;
-  /** A name, or a prefix followed by `*`. The cluster has none. */
+  /** A name, or a prefix followed by `*`. For `mqtt` it is a topic filter. The cluster has none. */
   name?: string;
 }
 
@@ -44,7 +54,7 @@ export class Grants {
         (granted.resource === "cluster" && granted.access === "admin") ||
         (granted.resource === resource &&
           (access === "any" || granted.access === access || granted.access === "admin") &&
-          (name === undefined || matches(granted.name ?? "", name))),
+          (name === undefined || (resource === "mqtt" ? filterCovers : matches)(granted.name ?? "", name))),
     );
   }
 
@@ -70,7 +80,7 @@ export function parsePermission(text: string): Permission | undefined {
   if (text === "read:cluster") return { access: "read", resource: "cluster" };
   if (text === "admin:cluster") return CLUSTER_ADMIN;
   const [, access, resource, name] =
-    /^(read|write|admin|create):(topic|group|queue|subscription|transaction|subject):(.+)$/.exec(text) ?? [];
+    /^(read|write|admin|create):(topic|group|queue|subscription|transaction|subject|mqtt):(.+)$/.exec(text) ?? [];
   return name === undefined ? undefined : { access: access as Access, resource: resource as Resource, name };
 }
 
@@ -96,6 +106,11 @@ export function problemWith({ access, resource, name }: Permission): string | un
   if (access === "create" && resource !== "topic") return "only a topic takes create.";
   if (resource === "cluster") {
     return name !== undefined || access === "write" ? "the cluster takes read or admin, and has no name." : undefined;
+  }
+  if (resource === "mqtt") {
+    const problem =
+      name !== undefined && name.length > 255 ? "it has over 255 characters" : problemWithFilter(name ?? "");
+    return problem && `name must be an MQTT topic filter, such as "devices/42/#", and ${problem}.`;
   }
   const isValid = !["group", "transaction", "subject"].includes(resource)
     ? /^(?=.)[\w.-]{0,249}\*?$/.test(name ?? "")

@@ -4,6 +4,7 @@ import { MINUTE_MS, sum } from "../base/sizes.ts";
 import { quote } from "../base/text.ts";
 import { refuseIfLate } from "../journal/late-requests.ts";
 import { type DocumentContext, jsonCodec } from "../storage/documents.ts";
+import type { AccessChanges } from "./access-changes.ts";
 import { CachedDocuments } from "./cached-documents.ts";
 import { principalOfCaller, principalToGrant } from "./iam-arns.ts";
 import {
@@ -45,7 +46,10 @@ interface StoredRole extends Role {
 export class Roles {
   private readonly stored: CachedDocuments<StoredRole>;
 
-  constructor(private readonly context: DocumentContext) {
+  constructor(
+    private readonly context: DocumentContext,
+    private readonly changes: AccessChanges,
+  ) {
     this.stored = new CachedDocuments(context, "roles", jsonCodec("role"));
   }
 
@@ -156,6 +160,8 @@ export class Roles {
         ),
       };
     });
+    // IAM roles only call functions, which keep no connections.
+    if (principal.startsWith(SUBJECT_PREFIX)) await this.changes.announce(principal);
     return { arn: stored.arn, grants: stored.grants };
   }
 }

@@ -43,6 +43,10 @@ const KIND_CODES = {
   schema: 29,
   subject: 30,
   table: 31,
+  change: 32,
+  session: 33,
+  takeover: 34,
+  share: 35,
 } as const;
 export type EnvelopeKind = keyof typeof KIND_CODES;
 

@@ -50,10 +50,21 @@ export function dollarsOf(counts: Partial<Bill>): number {
   return sum(Object.entries(PRICES), ([name, price]) => ((counts[name as keyof Bill] ?? 0) * price) / 1e6);
 }
 
+/** The protocols whose clients stay connected, and send and receive single messages. */
+export type MessageProtocol = "mqtt" | "amqp";
+
+export interface MessageCounts {
+  /** How many are open now. The rest are totals. */
+  connections: number;
+  stored: number;
+  refused: number;
+  delivered: number;
+}
+
 /** An answered request. The only user input in it is the name of a topic, group or queue. */
 export interface RequestReport {
-  protocol: "http" | "kafka";
-  /** From a fixed set: an operation of the OpenAPI document, a Kafka API, or `other`. */
+  protocol: "http" | "kafka" | MessageProtocol;
+  /** From a fixed set: an operation of the OpenAPI document, a Kafka API, a step of MQTT or AMQP, or `other`. */
   operation: string;
   durationMs: number;
   status?: number;
@@ -65,8 +76,16 @@ export interface RequestReport {
 /** What one process has done since it started. Nothing in the core depends on it. */
 export class Meter {
   readonly counts = Object.fromEntries(COUNTS.map((name) => [name, 0])) as Counts;
+  /** For each such protocol that this process speaks. */
+  readonly messageCounts = new Map<MessageProtocol, MessageCounts>();
   private readonly listeners: ((report: RequestReport) => void)[] = [];
   private taken = { ...this.counts };
+
+  countsOf(protocol: MessageProtocol): MessageCounts {
+    const counts = this.messageCounts.get(protocol) ?? { connections: 0, stored: 0, refused: 0, delivered: 0 };
+    this.messageCounts.set(protocol, counts);
+    return counts;
+  }
 
   onRequest(listener: (report: RequestReport) => void): void {
     this.listeners.push(listener);

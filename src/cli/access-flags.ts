@@ -44,7 +44,7 @@ export function withPermissionFlags(command: Command): Command {
     .addOption(
       flag(
         "--allow <access:kind:name>",
-        "such as read:topic:orders, write:topic:logs-* or create:topic:*, or on a group, queue, subscription, transaction or subject; may be repeated",
+        "such as read:topic:orders, write:topic:logs-*, create:topic:* or write:mqtt:devices/42/#, or on a group, queue, subscription, transaction or subject; may be repeated",
       ).argParser(repeated(permission)),
     )
     .addOption(flag("--admin", "allow everything, keys and roles included"));

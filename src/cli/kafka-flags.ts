@@ -1,10 +1,8 @@
-import { readFileSync } from "node:fs";
 import { hostname, networkInterfaces } from "node:os";
 import { type Command, InvalidArgumentError } from "commander";
 import type { Keyless } from "../auth/keys.ts";
 import { messageOf, systemCodeOf } from "../base/errors.ts";
 import { KIB, MIB } from "../base/sizes.ts";
-import { quote } from "../base/text.ts";
 import type { KafkaAddress } from "../cluster/leases.ts";
 import { DEFAULT_KAFKA_LIMITS } from "../kafka/limits.ts";
 import type { KafkaServer } from "../kafka/server.ts";
@@ -12,6 +10,7 @@ import { Subnet } from "../kafka/zones.ts";
 import type { OpenBucketlog } from "../open.ts";
 import { CommandFailed, EXIT } from "./exit-codes.ts";
 import { flag, numberFlag, portNumber, wholeNumber } from "./flags.ts";
+import { readTls, withTlsFlags } from "./tls-flags.ts";
 import { checkZoneFlags, withZoneFlags, type ZoneFlags } from "./zone-flags.ts";
 
 const DEFAULT_PORT = 9092;
@@ -75,9 +74,8 @@ export function withKafkaFlags(command: Command): Command {
         "--kafka-external-advertise <host[:port]>",
         "where its clients are told to find this server (default: localhost)",
       ).argParser(address),
-    )
-    .addOption(flag("--kafka-tls-cert <file>", "a certificate chain in PEM, to speak TLS to Kafka clients"))
-    .addOption(flag("--kafka-tls-key <file>", "its private key"))
+    );
+  withTlsFlags(command, "Kafka")
     .addOption(
       numberFlag("--kafka-max-frame-bytes <bytes>", "the largest request", 64 * KIB, 256 * MIB).default(maxFrameBytes),
     )
@@ -116,7 +114,7 @@ export async function startKafka(
       external:
         externalPort === undefined ? undefined : { port: externalPort, advertised: flags.kafkaExternalAdvertise },
       zoneSubnets: flags.zoneSubnets,
-      tls: readTls(flags),
+      tls: readTls("Kafka", flags.kafkaTlsCert, flags.kafkaTlsKey),
       maxFrameBytes: flags.kafkaMaxFrameBytes,
       maxConnections: flags.kafkaMaxConnections,
       idleMs: flags.kafkaIdleMs,
@@ -149,20 +147,4 @@ function checkExternalFlags({ kafkaPort = DEFAULT_PORT, kafkaExternalPort, kafka
     refuse("--kafka-external-port adds a second listener, so --kafka-port cannot be off.");
   else if (kafkaPort === kafkaExternalPort && kafkaPort !== 0)
     refuse("--kafka-external-port must differ from --kafka-port.");
-}
-
-function readTls({ kafkaTlsCert: cert, kafkaTlsKey: key }: KafkaFlags): { cert: Buffer; key: Buffer } | undefined {
-  if ((cert ?? key) === undefined) return undefined;
-  if (cert === undefined || key === undefined)
-    throw new CommandFailed("For TLS, give both --kafka-tls-cert and --kafka-tls-key.", EXIT.usage);
-  return {
-    cert: readPem("--kafka-tls-cert", cert, "CERTIFICATE"),
-    key: readPem("--kafka-tls-key", key, "PRIVATE KEY"),
-  };
-}
-
-function readPem(flagName: string, path: string, kind: string): Buffer {
-  const bytes = readFileSync(path);
-  if (bytes.includes(`${kind}-----`)) return bytes;
-  throw new CommandFailed(`${flagName}: ${quote(path)} holds no ${kind.toLowerCase()} in PEM.`);
 }

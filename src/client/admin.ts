@@ -1,6 +1,7 @@
 import {
   groupPath,
   keyPath,
+  mqttSessionPath,
   partitionPath,
   queuePath,
   subscriptionPath,
@@ -13,6 +14,7 @@ import {
   type GroupDescription,
   type GroupSummary,
   type KeyDescription,
+  type MqttSession,
   type OffsetChange,
   type OffsetCommit,
   type Permission,
@@ -285,6 +287,19 @@ export class Admin {
     return this.send("POST", "/v1/roles/withdraw", { json: { arn, grantId }, idempotent: true, signal });
   }
 
+  listMqttSessions(options: ListOptions = {}): Promise<MqttSession[]> {
+    return this.listAll("sessions", options, "/v1/mqtt/sessions");
+  }
+
+  describeMqttSession(clientId: string, { signal }: Abortable = {}): Promise<MqttSession> {
+    return this.send("GET", mqttSessionPath(clientId), { signal });
+  }
+
+  /** Closes its connection too, without publishing its will. */
+  deleteMqttSession(clientId: string, { signal }: Abortable = {}): Promise<void> {
+    return this.send("DELETE", mqttSessionPath(clientId), { signal });
+  }
+
   describeCluster({ signal }: Abortable = {}): Promise<ClusterDescription> {
     return this.send("GET", "/v1/cluster", { signal });
   }
@@ -301,11 +316,12 @@ export class Admin {
   private async listAll<Name extends string, Summary>(
     name: Name,
     { signal, onDamaged }: ListOptions,
+    path = `/v1/${name}`,
   ): Promise<Summary[]> {
     const all: Summary[] = [];
     let after: string | undefined;
     do {
-      const call = { method: "GET", path: `/v1/${name}`, query: { after }, signal } as const;
+      const call = { method: "GET", path, query: { after }, signal } as const;
       const page = await this.transport.send<Record<Name, Summary[]> & { damaged?: string[]; next?: string }>(call);
       for (const damaged of page.damaged ?? []) onDamaged?.(damaged);
       all.push(...page[name]);

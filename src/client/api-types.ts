@@ -17,6 +17,7 @@ export type QueueDescription = Wire<"queueDescription">;
 export type SubscriptionDescription = Wire<"subscriptionDescription">;
 export type WriteResult = Wire<"writeResult">;
 export type TransactionDescription = Wire<"transactionDescription">;
+export type MqttSession = Wire<"mqttSession">;
 export type Permission = Wire<"permission">;
 /** An older server returns none of the optional fields. */
 export type KeyDescription = Replacing<

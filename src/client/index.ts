@@ -21,6 +21,7 @@ export type {
   GroupDescription,
   GroupSummary,
   KeyDescription,
+  MqttSession,
   OffsetChange,
   OffsetCommit,
   Permission,

@@ -24,6 +24,10 @@ export function transactionPath(transactionalId: string): string {
   return `/v1/transactions/${segment(transactionalId, "transactional id")}`;
 }
 
+export function mqttSessionPath(clientId: string): string {
+  return `/v1/mqtt/sessions/${segment(clientId, "client")}`;
+}
+
 export function keyPath(id: string): string {
   return `/v1/keys/${segment(id, "key")}`;
 }

@@ -25,7 +25,8 @@ export class Leadership {
   /** The lanes that are assigned to this server. It leads one only once that lane's state says so. */
   share = new Map<string, Topic>();
   all = new Map<string, Topic>();
-  private servers: Lease[] = [];
+  /** The live ones, as last read. */
+  servers: Lease[] = [];
   /** When each lane of the share was last seen to be led by this server, longest ago first. */
   private readonly confirmedAtMs = new Map<string, number>();
   private listed: { version: string | null; atMs: number } | undefined;

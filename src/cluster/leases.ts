@@ -28,6 +28,8 @@ export interface LeaseHolder {
   kafka?: KafkaAddress;
   /** Whether it delivers subscriptions. */
   dispatches?: true;
+  /** Whether it speaks MQTT, and so may sweep the sessions. */
+  speaksMqtt?: true;
   startedAtMs: number;
 }
 

@@ -8,6 +8,7 @@ import { clusterRoutes } from "./routes/cluster.ts";
 import { groupRoutes } from "./routes/groups.ts";
 import { catalogRoutes } from "./routes/iceberg-catalog.ts";
 import { keyRoutes } from "./routes/keys.ts";
+import { mqttSessionRoutes } from "./routes/mqtt-sessions.ts";
 import { openApiRoute } from "./routes/openapi.ts";
 import { queueRoutes } from "./routes/queues.ts";
 import { roleRoutes } from "./routes/roles.ts";
@@ -28,6 +29,7 @@ export function createApp(bucketlog: Bucketlog, options: AppOptions = {}): OpenA
   queueRoutes(api);
   subscriptionRoutes(api, options.checkTarget);
   transactionRoutes(api);
+  mqttSessionRoutes(api);
   clusterRoutes(api);
   keyRoutes(api);
   roleRoutes(api);

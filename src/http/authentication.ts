@@ -1,9 +1,9 @@
 import type { MiddlewareHandler } from "hono";
+import { browserRefusalOf } from "../auth/browser-requests.ts";
 import type { Keyless } from "../auth/keys.ts";
 import { EVERYTHING, type Grants } from "../auth/permissions.ts";
 import { looksLikeToken } from "../auth/tokens.ts";
 import { BucketlogError } from "../base/errors.ts";
-import { quote } from "../base/text.ts";
 import type { Bucketlog } from "../bucketlog.ts";
 import type { ApiContext } from "./context.ts";
 import { isUnder, REGISTRY_PATH } from "./foreign-errors.ts";
@@ -11,12 +11,6 @@ import type { FunctionPlatform } from "./function-platform.ts";
 
 /** Tells a client that its secret is being retired, and when that ends, so that it can fetch the new one in time. */
 export const SECRET_EXPIRY_HEADER = "bucketlog-secret-expires-at";
-
-const LOOPBACK = /^(?:localhost|127(?:\.\d{1,3}){3}|\[::1\]|::1)$/i;
-
-export function isLoopback(hostname: string): boolean {
-  return LOOPBACK.test(hostname);
-}
 
 /** The schema registry's clients send a key as Basic authentication's password. The user name is not looked at. */
 function credentialIn({ req }: ApiContext): string | undefined {
@@ -75,26 +69,8 @@ export class Authentication {
     return this.keyless !== "nobody" && !(await this.bucketlog.keys.exist());
   }
 
-  /**
-   * A server without keys trusts whoever can reach it, which includes any web page in the user's browser. A foreign
-   * `Origin` reveals a page that calls it directly, and a foreign `Host` reveals DNS rebinding to 127.0.0.1.
-   */
-  private browserRefusalOf(context: ApiContext): BucketlogError | undefined {
-    const host = context.req.header("host") ?? new URL(context.req.url).host;
-    const [, hostname = "", port = ""] = /^(.*?)(?::(\d+))?$/.exec(host) ?? [];
-    if (this.keyless === "loopback" && !isLoopback(hostname)) {
-      return new BucketlogError(
-        "forbidden",
-        `Host: ${quote(host)} is not this machine. Without keys, the server answers only to localhost.`,
-      );
-    }
-    const origin = context.req.header("origin");
-    if (origin === undefined || this.corsOrigins.includes(origin)) return undefined;
-    const page = URL.canParse(origin) ? new URL(origin) : undefined;
-    const isOwn =
-      page?.port === port && (page.hostname === hostname || (isLoopback(page.hostname) && isLoopback(hostname)));
-    return isOwn
-      ? undefined
-      : new BucketlogError("forbidden", `Origin: ${quote(origin)} is another site, and its pages may not call here.`);
+  private browserRefusalOf({ req }: ApiContext): BucketlogError | undefined {
+    const host = req.header("host") ?? new URL(req.url).host;
+    return browserRefusalOf({ host, origin: req.header("origin") }, this.keyless, this.corsOrigins);
   }
 }

@@ -36,3 +36,4 @@ export function fetchLimits(asked: Partial<FetchLimits>): FetchLimits {
     waitMs: Math.min(asked.waitMs ?? 0, MAX_WAIT_MS),
   };
 }
+export const MAX_SESSIONS_PER_PAGE = 500;

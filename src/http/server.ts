@@ -1,8 +1,10 @@
 import { once } from "node:events";
-import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
+import { createServer, IncomingMessage, type ServerResponse } from "node:http";
 import type { AddressInfo, Server } from "node:net";
+import type { Duplex } from "node:stream";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { getRequestListener } from "@hono/node-server";
+import { isLoopback } from "../auth/browser-requests.ts";
 import type { Keyless } from "../auth/keys.ts";
 import { ArrivalClock } from "../base/arrival-clock.ts";
 import { limitConnections } from "../base/connection-limit.ts";
@@ -13,7 +15,6 @@ import { quote } from "../base/text.ts";
 import type { Bucketlog } from "../bucketlog.ts";
 import { createApp } from "./app.ts";
 import type { AppOptions } from "./base-app.ts";
-import { isLoopback } from "./authentication.ts";
 import { BudgetedResponse } from "./budgeted-response.ts";
 import { problemResponse, toProblem } from "./error-responses.ts";
 
@@ -30,6 +31,24 @@ export interface ListenOptions extends Omit<AppOptions, "stopping" | "clock"> {
   port: number;
   /** The flag that set the port, for the error message. */
   portOption?: string;
+  /** Takes over the requests for a WebSocket. Without it, they are answered as any others are. */
+  onWebSocket?: ((request: IncomingMessage, socket: Duplex, head: Buffer) => void) | undefined;
+}
+
+/**
+ * Once a server listens for upgrades, Node hands it every request that offers one. Java's and curl's offer HTTP/2, and
+ * must still be answered. Node decides by this property, and has an option for the purpose only from version 22.
+ */
+class WebSocketsOnly extends IncomingMessage {
+  declare private offersUpgrade: boolean | null;
+
+  get upgrade(): boolean {
+    return this.offersUpgrade === true && this.headers.upgrade?.toLowerCase() === "websocket";
+  }
+
+  set upgrade(value: boolean | null) {
+    this.offersUpgrade = value;
+  }
 }
 
 export interface HttpServer {
@@ -53,7 +72,7 @@ export async function keylessFor({ keys, tokens }: Bucketlog, host: string, allo
 
 export async function listen(
   bucketlog: Bucketlog,
-  { host, port, portOption = "--port", ...options }: ListenOptions,
+  { host, port, portOption = "--port", onWebSocket, ...options }: ListenOptions,
 ): Promise<HttpServer> {
   const stopping = new AbortController();
   // A function is frozen between requests. That is not a stall, since the request that wakes it is new.
@@ -72,6 +91,7 @@ export async function listen(
       requestTimeout: REQUEST_TIMEOUT_MS,
       keepAliveTimeout: KEEP_ALIVE_MS,
       ServerResponse: BudgetedResponse,
+      IncomingMessage: onWebSocket ? WebSocketsOnly : IncomingMessage,
     },
     (request, response) => {
       response.reservation = bucketlog.answerBudget.newReservation();
@@ -90,6 +110,7 @@ export async function listen(
     socket.setMaxListeners(0);
     clock?.noteAccept();
   });
+  if (onWebSocket) server.on("upgrade", onWebSocket);
   limitConnections(server, MAX_CONNECTIONS, "HTTP", bucketlog.context);
   return {
     url: await listenOn(server, host, port, portOption).catch((error: unknown) => {

@@ -325,3 +325,22 @@ export const clusterDescription = z
     formatLevel: z.int().describe("The highest format level in use. bucketlog upgrade raises it."),
   })
   .openapi("Cluster");
+
+export const mqttSession = z
+  .object({
+    clientId: z.string(),
+    connected: z.boolean(),
+    persistent: z.boolean().describe("Whether it outlives its connection."),
+    server: z.string().nullable().describe("The id of the server that it is connected to."),
+    address: z.string().describe("Where it last connected from."),
+    caller: z.string().nullable().describe("The id of its key, or jwt: and its subject."),
+    connectedAt: z.int(),
+    disconnectedAt: z.int().nullable(),
+    expiresAt: z.int().nullable().describe("Null while it is connected, and if it never expires."),
+    hasWill: z.boolean(),
+    subscriptions: z
+      .array(z.object({ filter: z.string(), qos: z.int() }))
+      .describe("A session that is not persistent stores these only if it has a shared one."),
+    inFlight: z.int().describe("Messages sent and not yet acknowledged, when it was last saved."),
+  })
+  .openapi("MqttSession");

@@ -2,6 +2,7 @@ import { hasCode } from "../base/errors.ts";
 import type { ClusterServices } from "../cluster/services.ts";
 import type { JournalKind } from "../journal/kind.ts";
 import { laneIdsOf } from "../lane/lanes.ts";
+import { MQTT_SPACES } from "../storage/mqtt-spaces.ts";
 import type { Topic } from "../topics/topic.ts";
 import { LaneCheck } from "./check-lane.ts";
 import { checkOwners } from "./check-owners.ts";
@@ -23,9 +24,8 @@ export class Verifier {
 
   constructor(
     private readonly services: ClusterServices &
-      Record<"keys" | "roles" | "groupSettings" | "subscriptions", Pick<JournalKind, "verify">> & {
-        schemas(): Promise<Pick<JournalKind, "verify">>;
-      },
+      Record<"keys" | "roles" | "groupSettings" | "subscriptions", Pick<JournalKind, "verify">> &
+      Record<"schemas" | "mqttSessions", () => Promise<Pick<JournalKind, "verify">>>,
   ) {}
 
   /** Damage is reported. Any other failure, such as storage being down, is thrown. */
@@ -44,13 +44,14 @@ export class Verifier {
     const loaded = [
       ...((await this.hasAny("schemas", "subjects")) ? [await this.services.schemas()] : []),
       ...((await this.hasAny("tables")) ? [await this.services.tables()] : []),
+      ...((await this.hasAny(...MQTT_SPACES.sessions, MQTT_SPACES.shares)) ? [await this.services.mqttSessions()] : []),
     ];
     for (const part of [...kinds, keys, roles, groupSettings, subscriptions, ...loaded])
       await part.verify?.((check) => this.attempt(check));
     return this.report;
   }
 
-  /** The code for schemas and tables is loaded only where there are some. */
+  /** The code for schemas, tables and MQTT sessions is loaded only where there are some. */
   private async hasAny(...spaces: string[]): Promise<boolean> {
     const pages = await Promise.all(spaces.map((space) => this.services.context.metadata.range({ space, limit: 1 })));
     return pages.some(({ items }) => items.length > 0);

@@ -47,7 +47,6 @@ export class Connection {
     const { socket, limits } = this;
     const clientHost = `/${socket.remoteAddress ?? ""}`;
     const loginDeadline = setTimeout(() => this.isAuthenticated || socket.destroy(), UNAUTHENTICATED_LIMITS.timeMs);
-    socket.setNoDelay(true).on("error", () => undefined);
     // A connection is not idle while a request, such as a join, is waiting. It is if the client has stopped reading.
     socket.setTimeout(limits.idleMs).on("timeout", () => {
       if (this.underWay.length === 0 || socket.writableLength > 0) socket.destroy();

@@ -1,11 +1,9 @@
-import { once } from "node:events";
-import { type AddressInfo, createServer, type Server, type Socket } from "node:net";
-import { createServer as createTlsServer } from "node:tls";
+import type { Socket } from "node:net";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Keyless } from "../auth/keys.ts";
+import { deferred } from "../base/async.ts";
 import { ByteBudget } from "../base/byte-budget.ts";
-import { MIB, SECOND_MS } from "../base/sizes.ts";
-import { TCP_KEEPALIVE } from "../base/tcp-keepalive.ts";
+import { MIB } from "../base/sizes.ts";
 import type { Bucketlog } from "../bucketlog.ts";
 import type { KafkaAddress } from "../cluster/leases.ts";
 import { Brokers } from "./brokers.ts";
@@ -15,12 +13,10 @@ import { DEFAULT_KAFKA_LIMITS, type KafkaLimits } from "./limits.ts";
 import { Login } from "./sasl/login.ts";
 import { ArrivalClock } from "../base/arrival-clock.ts";
 import { FetchPositions } from "./fetch-positions.ts";
-import { limitConnections } from "../base/connection-limit.ts";
+import { type Listener, openListener, type TlsFiles } from "../sockets/listener.ts";
 import type { ZoneSubnet } from "./zones.ts";
 
 const MAX_FRAMES_BYTES = 512 * MIB;
-const HANDSHAKE_MS = 30 * SECOND_MS;
-const DRAIN_MS = 20 * SECOND_MS;
 
 export interface KafkaOptions extends Partial<KafkaLimits> {
   host: string;
@@ -32,8 +28,7 @@ export interface KafkaOptions extends Partial<KafkaLimits> {
   /** Gives the zone of a client whose id names none. */
   zoneSubnets?: readonly ZoneSubnet[];
   keyless?: Keyless;
-  /** In PEM. */
-  tls?: { cert: Buffer; key: Buffer };
+  tls?: TlsFiles;
 }
 
 export interface KafkaServer {
@@ -49,17 +44,23 @@ export async function listenForKafka(bucketlog: Bucketlog, options: KafkaOptions
   const { tls, keyless = "loopback", zoneSubnets, external } = options;
   const { maxConnections, maxFrameBytes, idleMs } = { ...DEFAULT_KAFKA_LIMITS, ...options };
   const host = options.host.replace(/^\[(.*)\]$/, "$1");
-  // With `allowHalfOpen`, a client that has sent its last request and closed its side still gets the response.
-  const tcp = { ...TCP_KEEPALIVE, allowHalfOpen: true };
-  const listenOn = async (port: number): Promise<{ server: Server; port: number }> => {
-    const server = tls ? createTlsServer({ ...tcp, ...tls, handshakeTimeout: HANDSHAKE_MS }) : createServer(tcp);
-    limitConnections(server, maxConnections, "Kafka", bucketlog.context);
-    await once(server.listen(port, host), "listening");
-    return { server, port: (server.address() as AddressInfo).port };
-  };
-  const [first, second] = await Promise.allSettled([listenOn(options.port), external && listenOn(external.port)]);
+  // Each listener's clients are told its own addresses, which are known once both have their ports.
+  const ready = deferred<(socket: Socket, isExternal: boolean) => void>();
+  const listenOn = (port: number, isExternal: boolean): Promise<Listener> =>
+    openListener(
+      bucketlog.context,
+      { protocol: "Kafka", host, port, tls, maxConnections, allowHalfOpen: true },
+      (socket) => {
+        socket.on("error", () => undefined);
+        void ready.promise.then((serve) => serve(socket, isExternal));
+      },
+    );
+  const [first, second] = await Promise.allSettled([
+    listenOn(options.port, false),
+    external && listenOn(external.port, true),
+  ]);
   if (first.status === "rejected" || second.status === "rejected") {
-    for (const one of [first, second]) if (one.status === "fulfilled") one.value?.server.close();
+    for (const one of [first, second]) if (one.status === "fulfilled") await one.value?.close();
     throw [first, second].find((one) => one.status === "rejected")?.reason;
   }
 
@@ -79,41 +80,32 @@ export async function listenForKafka(bucketlog: Bucketlog, options: KafkaOptions
   const clock = new ArrivalClock(bucketlog.context.runtime, nextTurn);
   const groups = groupFrontEndsOf(bucketlog);
   const listener = { usesTls: tls !== undefined, maxConnections, maxFrameBytes, idleMs };
-  const sockets = new Set<Socket>();
   const connections = new Map<Connection, Promise<unknown>>();
-  const servers = [first.value.server, ...(second.value ? [second.value.server] : [])];
-  for (const server of servers) {
-    const brokers = new Brokers(bucketlog, advertised, server !== first.value.server);
-    server.on("connection", (socket: Socket) => sockets.add(socket.once("close", () => sockets.delete(socket))));
-    server.on("tlsClientError", (_, socket: Socket) => socket.destroy());
-    server.on(tls ? "secureConnection" : "connection", (socket: Socket) => {
-      const own = { peer: {}, positions: new FetchPositions(), login: new Login(bucketlog, keyless) };
-      const caller = { bucketlog, brokers, groups, listener, zoneSubnets, ...own };
-      const connection = new Connection(socket, caller, { maxFrameBytes, idleMs, budget, clock });
-      connections.set(
-        connection,
-        connection
-          // Over TLS, nothing can have been sent before the handshake.
-          .serve(tls ? undefined : clock.noteAccept())
-          .then(() => groups.shareSessions.closeAllOf(own.peer))
-          .finally(() => connections.delete(connection)),
-      );
-    });
-  }
+  const inside = new Brokers(bucketlog, advertised, false);
+  const outside = new Brokers(bucketlog, advertised, true);
+  ready.resolve((socket, isExternal) => {
+    const own = { peer: {}, positions: new FetchPositions(), login: new Login(bucketlog, keyless) };
+    const caller = { bucketlog, brokers: isExternal ? outside : inside, groups, listener, zoneSubnets, ...own };
+    const connection = new Connection(socket, caller, { maxFrameBytes, idleMs, budget, clock });
+    connections.set(
+      connection,
+      connection
+        // Over TLS, nothing can have been sent before the handshake.
+        .serve(tls ? undefined : clock.noteAccept())
+        .then(() => groups.shareSessions.closeAllOf(own.peer))
+        .finally(() => connections.delete(connection)),
+    );
+  });
 
   return {
     port,
     externalPort: second.value?.port,
     advertised,
     async close() {
-      for (const server of servers) server.close();
-      const destroyAll = (): void => sockets.forEach((socket) => socket.destroy());
-      const deadline = setTimeout(destroyAll, DRAIN_MS);
       for (const connection of connections.keys()) void connection.stop();
-      await Promise.all(connections.values());
-      clearTimeout(deadline);
+      const draining = Promise.all(connections.values());
+      await Promise.all([first.value.close(draining), second.value?.close(draining)]);
       clock.stop();
-      destroyAll();
     },
   };
 }

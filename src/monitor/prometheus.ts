@@ -48,6 +48,10 @@ export class Prometheus {
     ...this.named("request_duration_seconds", "The time to answer, with any long poll.", "protocol", "operation"),
     buckets: BUCKET_SECONDS,
   });
+  private readonly connections = new Gauge(this.named("connections", "Open MQTT and AMQP connections.", "protocol"));
+  private readonly protocolMessages = new Counter(
+    this.named("messages_total", "MQTT and AMQP messages stored, refused and delivered.", "protocol", "outcome"),
+  );
   private readonly lag = new Gauge(this.named("group_lag_records", "How far a group is behind.", "group"));
   private readonly messages = new Gauge(this.named("queue_messages", "A queue's counts.", "queue", "state"));
   private readonly subscriptionLag = new Gauge(
@@ -126,6 +130,11 @@ export class Prometheus {
     const counts = meter.takeNew();
     for (const { counter, valueOf } of this.totals) counter.inc(valueOf(counts));
     for (const kind of STORAGE_REQUESTS) this.storage.inc({ kind: inSnakeCase(kind) }, counts[kind]);
+    this.protocolMessages.reset();
+    for (const [protocol, { connections, ...totals }] of meter.messageCounts) {
+      this.connections.set({ protocol }, connections);
+      for (const [outcome, total] of Object.entries(totals)) this.protocolMessages.inc({ protocol, outcome }, total);
+    }
     const { count, active: lanes } = this.ledLanes();
     this.lanes.set(count);
     this.unsealedFlushes.set(sum(lanes, ({ state }) => state.slices.length));

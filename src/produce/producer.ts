@@ -26,9 +26,10 @@ const RECORD_OVERHEAD_BYTES = 128;
 
 /** The entry point for records: validates, chooses partitions, encodes, flushes and acknowledges. See about.ts. */
 export class Producer {
-  private readonly path: WritePath;
-  private readonly budget: ByteBudget;
-  private readonly rotation: PartitionRotation;
+  /** `MessageWriter` shares these. */
+  readonly path: WritePath;
+  readonly budget: ByteBudget;
+  readonly rotation: PartitionRotation;
 
   constructor(
     private readonly context: Context,
@@ -36,7 +37,7 @@ export class Producer {
     lanes: Lanes,
     tuning: ProduceTuning,
     readonly autoCreateTopics: boolean,
-    private readonly schemaRules: () => Promise<SchemaRules>,
+    readonly schemaRules: () => Promise<SchemaRules>,
   ) {
     this.path = { context, lanes, tuning, flusher: new Flusher(context, tuning) };
     this.budget = new ByteBudget(tuning.maxBufferedBytes);
@@ -179,7 +180,7 @@ function needsSchemaCheck({ schema, copyInto }: ProduceRequest, { settings }: To
   return settings["schema.validation"] !== "none" && !schema && copyInto === undefined;
 }
 
-function memoryBytesOf({ records, sourceBytes = 0 }: ProduceRequest): number {
+export function memoryBytesOf({ records, sourceBytes = 0 }: ProduceRequest): number {
   return (
     REQUEST_OVERHEAD_BYTES +
     sum(records, ({ headers }) => RECORD_OVERHEAD_BYTES * (1 + headers.length)) +
@@ -191,7 +192,7 @@ function highestPartitionOf({ records }: ProduceRequest): number {
   return records.reduce((highest, { partition = 0 }) => Math.max(highest, partition), 0);
 }
 
-async function encodingFor({ settings }: Topic, nowMs: number): Promise<Encoding> {
+export async function encodingFor({ settings }: Topic, nowMs: number): Promise<Encoding> {
   const compression = settings["compression.type"];
   const codec = compression === "producer" || compression === "uncompressed" ? undefined : await loadCodec(compression);
   return { settings, codec, nowMs };

@@ -1,3 +1,4 @@
+import type { Grants } from "../auth/permissions.ts";
 import { NEEDS, trustedCaller } from "../auth/required-permissions.ts";
 import { BucketlogError } from "../base/errors.ts";
 import type { Directory } from "../journal/directory.ts";
@@ -9,6 +10,7 @@ import type { OpenQueue } from "./open-queue.ts";
 import { readMessages } from "./read-messages.ts";
 import { serialOf } from "./receipts.ts";
 import type { Received, ReceiveRequest } from "./receiver.ts";
+import type { QueueSettings } from "./settings.ts";
 import { type InFlight, sourceOf } from "./state.ts";
 
 /** Serves workers' receives and settlements. Each request may reach any process. */
@@ -28,6 +30,14 @@ export class Messages {
       grants.require(...NEEDS.readTopic, queue.settings.topic);
       return queue.receiver.receive(request);
     });
+  }
+
+  /** Throws unless the caller could receive from the queue. */
+  async settingsFor(name: string, grants: Grants): Promise<QueueSettings> {
+    grants.require(...NEEDS.workOnQueue, name);
+    const settings = await this.directory.using(name, (queue) => Promise.resolve(queue.settings));
+    grants.require(...NEEDS.readTopic, settings.topic);
+    return settings;
   }
 
   /** Throws `receipt_stale` if any receipt is stale. The others have taken effect even then. */

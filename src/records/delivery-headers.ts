@@ -16,6 +16,10 @@ const HEADERS = {
 type Field = keyof typeof HEADERS;
 export type Delivery = Partial<Record<Field, number>>;
 
+export const DELIVERY_HEADER_NAMES = Object.fromEntries(
+  Object.entries(HEADERS).map(([field, { name }]) => [field, name]),
+) as Record<Field, string>;
+
 const FIELDS = (Object.keys(HEADERS) as Field[]).map((field) => ({ field, key: Buffer.from(HEADERS[field].name) }));
 
 /** Parses the delivery headers. The last of a repeated header wins. An invalid one is reported and ignored. */

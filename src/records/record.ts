@@ -29,3 +29,7 @@ export function contentBytes({ key, value, headers }: RecordContent): number {
   for (const header of headers) total += header.key.length + (header.value?.length ?? 0);
   return total;
 }
+
+export function headerOf(name: string, value: string | Buffer): RecordHeader {
+  return { key: Buffer.from(name), value: typeof value === "string" ? Buffer.from(value) : value };
+}

@@ -16,6 +16,10 @@ export interface ClusterMember {
   ledLanes(): { count: number; active: Lane[] };
   /** Whether the subscription with this id falls to this server, among those that deliver subscriptions. */
   isMine(id: string): boolean;
+  /** Of the servers whose leases were live when this one last read them. */
+  serverIds(): string[];
+  /** Whether it falls to this server, among those that speak MQTT, to sweep the sessions. */
+  sweepsSessions(): boolean;
   /** Stops maintenance, gives up the lease and hands over the lanes. */
   leave(): Promise<void>;
 }
@@ -23,7 +27,7 @@ export interface ClusterMember {
 /** Makes this process one of the cluster's servers. Each of its loops runs apart, so that slow work never costs the lease. */
 export async function joinCluster(
   services: ClusterServices,
-  place: Pick<LeaseHolder, "name" | "url" | "kafka" | "dispatches">,
+  place: Pick<LeaseHolder, "name" | "url" | "kafka" | "dispatches" | "speaksMqtt">,
 ): Promise<ClusterMember> {
   const { context, leases, clusterTuning } = services;
   const { runtime } = context;
@@ -53,6 +57,8 @@ export async function joinCluster(
       active: [...leadership.share.keys()].flatMap((laneId) => services.lanes.peek(laneId) ?? []),
     }),
     isMine: (id) => leadership.isMine(id, ({ dispatches }) => dispatches === true),
+    serverIds: () => leadership.servers.map(({ id }) => id),
+    sweepsSessions: () => leadership.isMine("mqtt-sessions", ({ speaksMqtt }) => speaksMqtt === true),
     async leave() {
       stopping.abort();
       const finished = new AbortController();

@@ -6,11 +6,13 @@ import { SECOND_MS } from "../base/sizes.ts";
 import { type Codec, type DocumentContext, Documents } from "./documents.ts";
 
 /** The highest format level that this release knows. docs/format.md says what each level adds. */
-export const NEWEST_LEVEL = 8;
+export const NEWEST_LEVEL = 9;
 /** What KIP-848 groups, share groups, groups' settings and the delay of a first rebalance need. */
 export const KAFKA_GROUPS_LEVEL = 7;
 /** What the schema registry, validation by schemas and tables need. */
 export const SCHEMAS_LEVEL = 8;
+/** What MQTT's sessions need. From this level on, every change to a key is announced to open connections. */
+export const MQTT_LEVEL = 9;
 
 const ITEM_NAME = "defaults";
 /** An upgrade reaches a process that reads no topic within this time. */

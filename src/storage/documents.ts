@@ -88,9 +88,17 @@ export class Documents<Value> {
   }
 
   /** One attempt, at a version that was read earlier. False if the document has changed since. */
-  replace(name: string, ifVersion: string | null, value: Value): Promise<boolean> {
-    const item = { version: this.context.runtime.newId(), value: this.codec.encode(value) };
-    return this.context.metadata.put({ space: this.space, name }, item, ifVersion);
+  replace(
+    name: string,
+    ifVersion: string | null,
+    value: Value,
+    version = this.context.runtime.newId(),
+  ): Promise<boolean> {
+    return this.context.metadata.put(
+      { space: this.space, name },
+      { version, value: this.codec.encode(value) },
+      ifVersion,
+    );
   }
 
   /** For a document that is only a hint: deletes it if it is damaged, so that it can be written afresh. */

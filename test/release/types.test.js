@@ -14,7 +14,7 @@ const FLAGS = "--noEmit --strict --exactOptionalPropertyTypes --module nodenext 
  * have them, though a `switch` that covered the whole union no longer does. docs/upgrading.md lists each.
  */
 const ADDED_TO_UNIONS = {
-  '| "queue"': '| "subscription" | "transaction" | "subject"',
+  '| "queue"': '| "subscription" | "transaction" | "subject" | "mqtt"',
   '| "write" | "admin"': '| "create"',
   '| "queue_not_found"': '| "subscription_not_found" | "transaction_not_found"',
 };

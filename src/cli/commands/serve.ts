@@ -12,11 +12,12 @@ import { flag, notEmpty, numberFlag, portNumber } from "../flags.ts";
 import { type JwtFlags, tokenIssuerOf, withJwtFlags } from "../jwt-flags.ts";
 import { type KafkaFlags, startKafka, withKafkaFlags } from "../kafka-flags.ts";
 import type { Log, LogFormat } from "../log.ts";
+import { type MqttAmqpFlags, mqttAndAmqpOf, withMqttAmqpFlags } from "../mqtt-amqp-flags.ts";
 import { carryOnWithoutOutput, printLines } from "../output.ts";
 import { stopRequest } from "../signals.ts";
 import { type StorageFlags, storageOf, withStorageFlags } from "../storage-flags.ts";
 
-interface ServeFlags extends StorageFlags, KafkaFlags, JwtFlags {
+interface ServeFlags extends StorageFlags, KafkaFlags, MqttAmqpFlags, JwtFlags {
   port: number;
   corsOrigin?: string;
   autoCreateTopics?: boolean;
@@ -56,7 +57,7 @@ export function addServe(program: Command): void {
       ),
     )
     .addOption(flag("--port <port>", "for HTTP; 0 picks a free one").default(8080).argParser(portNumber));
-  withStorageFlags(withKafkaFlags(withJwtFlags(command)))
+  withStorageFlags(withMqttAmqpFlags(withKafkaFlags(withJwtFlags(command))))
     .addOption(
       flag(
         "--auto-create-topics [true|false]",
@@ -124,6 +125,7 @@ async function serve(flags: ServeFlags): Promise<void> {
   ]);
   const corsOrigins = flags.corsOrigin ? flags.corsOrigin.split(",") : [];
   checkOrigins(corsOrigins, "--cors-origin");
+  const mqttAndAmqp = mqttAndAmqpOf(flags, corsOrigins);
   const { autoCreateTopics, cacheBytes, lingerMs, maxBufferedBytes, checkpointEntries } = flags;
   const log = standardLog(flags.logFormat ?? (process.stderr.isTTY ? "text" : "json"));
   // Node would otherwise print its warnings as plain text, even in a JSON log.
@@ -162,10 +164,16 @@ async function serve(flags: ServeFlags): Promise<void> {
     const checkTarget = dispatch
       ? undefined
       : targetPolicyFromEnvironment(process.env, { allowPrivate: allowPrivateWebhooks });
-    const server = await serveOn(bucketlog, { ...options, dispatch, allowPrivateWebhooks, checkTarget }, () =>
-      startKafka(bucketlog, flags, keyless),
+    const server = await serveOn(
+      bucketlog,
+      { ...options, dispatch, allowPrivateWebhooks, checkTarget },
+      {
+        kafka: () => startKafka(bucketlog, flags, keyless),
+        ...mqttAndAmqp(bucketlog, keyless),
+      },
     );
-    const { kafka } = server;
+    const { kafka, mqttPort, amqpPort } = server;
+    const { hostname } = new URL(server.url);
     if (allowKeyless && !needsKey) log.warn("There are no keys, so anybody who can reach this server can do anything.");
     carryOnWithoutOutput();
     const example =
@@ -178,6 +186,15 @@ async function serve(flags: ServeFlags): Promise<void> {
       ...(kafka?.external
         ? [`External Kafka clients can bootstrap from ${kafka.external.host}:${kafka.external.port}`]
         : []),
+      ...(mqttPort === undefined
+        ? []
+        : [
+            `MQTT clients can connect to ${flags.mqttTlsCert ? "mqtts" : "mqtt"}://${hostname}:${mqttPort}`,
+            `MQTT over WebSocket is at ${server.url.replace("http", "ws")}/mqtt`,
+          ]),
+      ...(amqpPort === undefined
+        ? []
+        : [`AMQP 1.0 clients can connect to ${flags.amqpTlsCert ? "amqps" : "amqp"}://${hostname}:${amqpPort}`]),
       `The console is at ${server.url}/`,
       ...(server.metricsUrl ? [`Metrics are at ${server.metricsUrl}`] : []),
       `Data is in ${bucketlog.location}`,

@@ -32,7 +32,8 @@ export interface Acl {
 export type AclFilter = Omit<Acl, "name" | "principal" | "host"> & Record<"name" | "principal" | "host", string | null>;
 
 export function aclOf(principal: string, { access, resource, name = CLUSTER_NAME }: Permission): Acl | undefined {
-  if (resource === "queue" || resource === "subscription" || resource === "subject") return undefined;
+  if (resource === "queue" || resource === "subscription" || resource === "subject" || resource === "mqtt")
+    return undefined;
   const isPrefix = name !== "*" && name.endsWith("*");
   return {
     resourceType: RESOURCE_TYPES[resource],

@@ -1,0 +1,63 @@
+import { createServer, type IncomingMessage, STATUS_CODES } from "node:http";
+import type { Socket } from "node:net";
+import type { Duplex } from "node:stream";
+import { createWebSocketStream, WebSocketServer } from "ws";
+import { KIB } from "../base/sizes.ts";
+
+export const WEBSOCKET_PATH = "/mqtt";
+
+/** Carries MQTT in a WebSocket's binary messages. A packet may span several, and one may hold several packets. */
+export class WebSockets {
+  private readonly server: WebSocketServer;
+  /** Reads the requests that come to MQTT's own port. It listens on none itself. */
+  private readonly http = createServer((_, response) =>
+    response
+      .writeHead(426, { connection: "close" })
+      .end(`This port speaks MQTT, and MQTT over WebSocket at ${WEBSOCKET_PATH}.\n`),
+  );
+
+  constructor(
+    maxPacketBytes: number,
+    /** Why a web page's request is refused, if it is. */
+    private readonly refusalOf: (request: IncomingMessage) => Promise<string | undefined>,
+    private readonly onStream: (stream: Duplex, address: string) => void,
+  ) {
+    this.server = new WebSocketServer({
+      noServer: true,
+      path: WEBSOCKET_PATH,
+      clientTracking: false,
+      // Some clients put several packets in one message.
+      maxPayload: maxPacketBytes + 64 * KIB,
+      handleProtocols: (offered) => offered.has("mqtt") && "mqtt",
+    });
+    this.http.on("upgrade", (request, socket, head) => this.upgrade(request, socket, head));
+  }
+
+  /** For a connection to MQTT's own port that has begun with an HTTP request. */
+  readRequest(socket: Socket): void {
+    this.http.emit("connection", socket);
+  }
+
+  upgrade(request: IncomingMessage, socket: Duplex, head: Buffer): void {
+    const refuse = (status: number, detail: string): void => {
+      const headers = `Connection: close\r\nContent-Type: text/plain\r\nContent-Length: ${Buffer.byteLength(detail)}`;
+      socket.end(`HTTP/1.1 ${status} ${STATUS_CODES[status]}\r\n${headers}\r\n\r\n${detail}`, () => socket.destroy());
+    };
+    socket.on("error", () => socket.destroy());
+    this.refusalOf(request).then(
+      (refusal) => (refusal === undefined ? this.accept(request, socket, head) : refuse(403, refusal)),
+      () => refuse(503, "The server cannot read its keys. Try again."),
+    );
+  }
+
+  private accept(request: IncomingMessage, socket: Duplex, head: Buffer): void {
+    this.server.handleUpgrade(request, socket, head, (webSocket) => {
+      request.socket.setTimeout(0);
+      webSocket.on("message", (_, isBinary) => {
+        if (!isBinary) stream.destroy();
+      });
+      const stream = createWebSocketStream(webSocket);
+      this.onStream(stream, request.socket.remoteAddress ?? "");
+    });
+  }
+}
