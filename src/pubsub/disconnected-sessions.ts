@@ -6,7 +6,7 @@ import { headerOf } from "../records/record.ts";
 import type { Versioned } from "../storage/documents.ts";
 import { type Message, MQTT_HEADERS } from "./message.ts";
 import type { ServerParts } from "./server-parts.ts";
-import { isShared } from "./shares.ts";
+import { sharedFiltersOf } from "./shares.ts";
 import { expiryMsOf, SessionChanged, type StoredSession, type StoredWill } from "./stored-session.ts";
 
 const RETRY_MS = 5 * SECOND_MS;
@@ -27,7 +27,7 @@ export async function leaveShares(
   { sessions, shares }: Pick<ServerParts, "sessions" | "shares">,
   stored: Stored,
 ): Promise<Stored> {
-  const filters = stored.value.subscriptions.map(({ filter }) => filter).filter(isShared);
+  const filters = sharedFiltersOf(stored.value);
   if (filters.length === 0) return stored;
   const ended =
     stored.value.expirySeconds === 0
@@ -53,7 +53,7 @@ export class DisconnectedSessions {
     // Expiry alone needs no timer, since a CONNECT checks it.
     else if (
       waitMs < 2 * tuning.sweepMs &&
-      (session.will || session.subscriptions.some(({ filter }) => isShared(filter)))
+      (session.will || sharedFiltersOf(session).length > 0)
     )
       this.visitAfter(session.clientId, waitMs);
   }

@@ -5,7 +5,7 @@ import { type Client, Outbox } from "./outbox.ts";
 import type { ServerParts } from "./server-parts.ts";
 import { SessionClaim, SessionLost } from "./session-claim.ts";
 import { SessionSubscriptions } from "./session-subscriptions.ts";
-import { isShared } from "./shares.ts";
+import { sharedFiltersOf } from "./shares.ts";
 import { disconnected, noProgress, type StoredSession } from "./stored-session.ts";
 
 /** How a connection has ended. */
@@ -74,7 +74,7 @@ export class Session implements Owner {
   async close({ keepsWill, expirySeconds = this.identity.expirySeconds }: Ending): Promise<StoredSession | undefined> {
     const current = disconnected(this.snapshot(), this.parts.services.context.runtime.nowMs());
     const session = { ...current, expirySeconds, will: keepsWill ? current.will : undefined };
-    const isNeeded = expirySeconds > 0 || session.will || session.subscriptions.some(({ filter }) => isShared(filter));
+    const isNeeded = expirySeconds > 0 || session.will || sharedFiltersOf(session).length > 0;
     this.last = { session: isNeeded ? session : undefined };
     this.closing.abort("closed");
     this.cancelSave?.();
@@ -86,9 +86,16 @@ export class Session implements Owner {
 
   /** Lets go of the session, unless it has been taken already. It may be called again after a failure. */
   async release(): Promise<void> {
-    await this.claim.save().catch((error: unknown) => {
+    const { sessions, shares } = this.parts;
+    try {
+      await this.claim.save();
+    } catch (error) {
       if (!(error instanceof SessionLost)) throw error;
-    });
+      // Whoever ended the session has left its shares, but this server may have joined them again before it found out.
+      const filters = sharedFiltersOf(this.last?.session);
+      if (filters.length === 0 || (await sessions.get(this.clientId))?.value.id === this.id) return;
+      for (const filter of filters) await shares.leave(filter, this.id);
+    }
   }
 
   private snapshot(): StoredSession {

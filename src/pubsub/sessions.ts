@@ -6,7 +6,7 @@ import { SECOND_MS } from "../base/sizes.ts";
 import { quote } from "../base/text.ts";
 import { refuseIfLate } from "../journal/late-requests.ts";
 import { headerOf } from "../records/record.ts";
-import { MQTT_LEVEL } from "../storage/cluster-format.ts";
+import { MQTT_LEVEL, needsUpgrade } from "../storage/cluster-format.ts";
 import type { Versioned } from "../storage/documents.ts";
 import { mayHaveTakenEffect } from "../storage/storage-error.ts";
 import { QueuedBytes } from "./delivery-queue.ts";
@@ -89,7 +89,8 @@ export class Sessions {
   /** Takes the client's session, or begins one. Afterwards, resume its outbox, and in the end pass it to `close`. */
   async open(request: ConnectRequest, login: Login, client: Client): Promise<{ session: Session; isResumed: boolean }> {
     const { context } = this.services;
-    await context.format.require(MQTT_LEVEL, "MQTT");
+    if (!(await context.format.allows(MQTT_LEVEL)))
+      throw new BucketlogError("storage_unavailable", needsUpgrade("MQTT", MQTT_LEVEL, context.format.level).message);
     if (request.will) {
       const [checked] = await this.parts.store.check(
         [request.will],

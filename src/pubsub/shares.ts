@@ -29,6 +29,10 @@ export function isShared(filter: string): boolean {
   return filter.startsWith(PREFIX);
 }
 
+export function sharedFiltersOf(session: { subscriptions: readonly { filter: string }[] } | undefined): string[] {
+  return session?.subscriptions.map(({ filter }) => filter).filter(isShared) ?? [];
+}
+
 /** Throws `invalid_request` unless it is a topic filter, by itself or after `$share/` and a name. */
 export function parseFilter(given: string): { filter: string; shareName?: string | undefined } {
   const [, shareName, filter = given] = /^\$share\/([^/+#]{1,255})\/(.+)$/su.exec(given) ?? [];
