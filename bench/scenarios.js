@@ -26,6 +26,15 @@ export const SCENARIOS = {
     from: ["machine/share-groups.js", "shareGroupsBesideKafka"],
     targets: [[/ratio/, atLeast(0.5)]],
   },
+  "mqtt-amqp": {
+    from: ["machine/mqtt-amqp.js", "mqttAndAmqp"],
+    options: ["part"],
+    targets: [
+      [/ratio to Mosquitto/, atLeast(0.5)],
+      [/MB more/, atMost(300)],
+      [/ratio to HTTP/, atLeast(0.8)],
+    ],
+  },
   validation: {
     from: ["machine/schemas.js", "validation"],
     targets: [

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Installs into .tools/ what `npm run test:interop` drives, and builds its Java and Go programs.
-# It needs Java 17, Maven, Go, Python with venv, and either kcat or micromamba. With "java", it stops after Java's.
+# It needs Java 17, Maven, Go, Python with venv, a C compiler for Qpid Proton, and micromamba.
+# With "bench", it installs only what the benchmarks need.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 tools=$PWD/.tools
@@ -22,7 +23,13 @@ install_kcat_and_python() {
   fi
   scripts/install-python-packages.sh "$tools/kafka-python" -r test/interop/python/requirements.txt
   scripts/install-python-packages.sh "$tools/table-readers" -r test/interop/python/table-requirements.txt
+  scripts/install-python-packages.sh "$tools/messaging" -r test/interop/python/messaging-requirements.txt
   "$tools/kafka-python/bin/ruff" check --quiet --no-cache test/interop/python
+}
+
+install_mosquitto() {
+  [ -x "$tools/mosquitto/sbin/mosquitto" ] ||
+    micromamba create --yes --quiet --prefix "$tools/mosquitto" --override-channels --channel conda-forge mosquitto
 }
 
 install_node_clients() {
@@ -43,8 +50,10 @@ install_go() {
   go test "${quick[@]}" -c -vet=off -o "$tools/go/kgo.test" github.com/twmb/franz-go/pkg/kgo
 }
 
-if [ "${1:-}" = java ]; then
+if [ "${1:-}" = bench ]; then
   install_java
+  install_mosquitto
+  install_go
   exit
 fi
 
@@ -53,6 +62,7 @@ install_go &
 compiling=$!
 trap wait EXIT
 install_java
+install_mosquitto
 install_kcat_and_python
 install_node_clients
 wait "$compiling"

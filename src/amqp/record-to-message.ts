@@ -35,7 +35,7 @@ export function messageOf(record: LogRecord, attempt: number): Buffer {
     const bytes = headers.get(name);
     if (bytes === undefined) return undefined;
     const given = layout?.types && Object.hasOwn(layout.types, name) ? layout.types[name] : undefined;
-    return (given && valueOfHeader(bytes, given)) ?? valueOfHeader(bytes, usualType ?? defaultTypeOf(bytes));
+    return (given ? valueOfHeader(bytes, given) : undefined) ?? valueOfHeader(bytes, usualType ?? defaultTypeOf(bytes));
   };
 
   const properties = PROPERTY_HEADERS.map((property) => property && typed(...property));
@@ -91,7 +91,7 @@ function bodyOf(value: Buffer | null, kind: Layout["body"], headers: Headers): (
   const areSizes =
     Array.isArray(kind) &&
     kind.length > 0 &&
-    kind.every((size) => size === size >>> 0) &&
+    kind.every((size) => Number.isInteger(size) && size >= 0) &&
     sum(kind, Number) === value.length;
   let end = 0;
   return (areSizes ? kind : [value.length]).map((size) => ({

@@ -39,12 +39,17 @@ export class CachedDocuments<Value> extends Documents<Value> {
     return stored;
   }
 
+  /** For a document that is known to have changed. */
+  forget(name: string): void {
+    this.cached.delete(name);
+  }
+
   /** The process that makes a change applies it to its own requests at once. */
   override update<Next extends Value | undefined>(
     name: string,
     change: (current: Value | undefined) => Next,
   ): Promise<Next> {
-    return super.update(name, change).finally(() => this.cached.delete(name));
+    return super.update(name, change).finally(() => this.forget(name));
   }
 
   /** In order of name. `describe` returns undefined to leave a document out. */

@@ -118,6 +118,11 @@ export class Keys {
     });
   }
 
+  /** Makes the key's next use read it again. */
+  forget(id: string): void {
+    this.stored.forget(id);
+  }
+
   /** Undefined if no key has this id. */
   async find(id: string): Promise<KeyDescription | undefined> {
     const stored = looksLikeKeyId(id) ? await this.stored.get(id) : undefined;

@@ -10,7 +10,7 @@ import { run } from "../support/program.js";
 import { until } from "../support/wait.js";
 import { CLIENTS, linesOf, linesOverHttp, platformatic } from "./clients.js";
 import { attempt, java, start, succeed } from "./processes.js";
-import { cleanUp, newFolder, startBucketlog } from "./servers.js";
+import { cleanUp, newCertificate, newFolder, startBucketlog } from "./servers.js";
 
 const NAMES = Object.keys(CLIENTS);
 let server, http;
@@ -148,22 +148,7 @@ test("@platformatic/kafka produces and consumes", async () => {
 });
 
 test("TLS and SASL work with the same keys as HTTP", async () => {
-  const [folder, secrets] = [newFolder(), newFolder()];
-  const [cert, keyFile] = [join(secrets, "cert.pem"), join(secrets, "key.pem")];
-  const subject = ["-subj", "/CN=localhost", "-addext", "subjectAltName=IP:127.0.0.1"];
-  await succeed([
-    "openssl",
-    "req",
-    "-x509",
-    "-newkey",
-    "rsa:2048",
-    "-nodes",
-    ...subject,
-    "-out",
-    cert,
-    "-keyout",
-    keyFile,
-  ]);
+  const [folder, { cert, keyFile }] = [newFolder(), await newCertificate()];
   const { id, key } = JSON.parse(
     (await run(["keys", "create", "a", "--admin", "--json", "--data-dir", folder])).stdout,
   );

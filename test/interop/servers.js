@@ -26,6 +26,15 @@ export function propertiesFile(settings) {
   return path;
 }
 
+/** The paths of a certificate for 127.0.0.1 and of its key. */
+export async function newCertificate() {
+  const folder = newFolder();
+  const [cert, keyFile] = [join(folder, "cert.pem"), join(folder, "key.pem")];
+  const subject = ["-subj", "/CN=localhost", "-addext", "subjectAltName=IP:127.0.0.1"];
+  await succeed([..."openssl req -x509 -newkey rsa:2048 -nodes".split(" "), ...subject, "-out", cert, "-keyout", keyFile]);
+  return { cert, keyFile };
+}
+
 export async function cleanUp() {
   await Promise.all([stopStarted(), stopAll()]);
   for (const folder of folders.splice(0)) rmSync(folder, { recursive: true, force: true });

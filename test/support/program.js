@@ -47,7 +47,10 @@ export async function startServer(flags, options) {
   const listening = () => /listening on (\S+)\n/.exec(server.printed().stdout)?.[1];
   await until("the server to listen", () => listening() ?? hasEnded());
   if (!listening()) throw new Error(`The server did not start: ${(await server.ended).stderr}`);
-  return { ...server, url: listening(), broker: /bootstrap from (\S+)\n/.exec(server.printed().stdout)?.[1] };
+  const [broker, mqttUrl, amqpUrl] = [/bootstrap from (\S+)\n/, / (mqtts?:\S+)\n/, / (amqps?:\S+)\n/].map(
+    (pattern) => pattern.exec(server.printed().stdout)?.[1],
+  );
+  return { ...server, url: listening(), broker, mqttUrl, amqpUrl };
 }
 
 export async function stopAll() {

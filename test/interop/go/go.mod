@@ -3,6 +3,7 @@ module bucketlog/interop
 go 1.26.0
 
 require (
+	github.com/Azure/go-amqp v1.7.0
 	github.com/IBM/sarama v1.62.0
 	github.com/segmentio/kafka-go v0.4.51
 	github.com/twmb/franz-go v1.22.3

@@ -1,4 +1,5 @@
 // Drives franz-go, sarama and kafka-go (see ../clients.js for the arguments), and lends franz-go's codec to the tests.
+// It also drives go-amqp.
 package main
 
 import (
@@ -19,6 +20,14 @@ type job struct {
 func main() {
 	if os.Args[1] == "codec" {
 		serveCodec()
+		return
+	}
+	if os.Args[1] == "amqp" {
+		useAmqp(os.Args[2], os.Args[3])
+		return
+	}
+	if os.Args[1] == "queue-rate" {
+		measureQueue(os.Args[2], os.Args[3], must(strconv.Atoi(os.Args[4])), must(strconv.Atoi(os.Args[5])))
 		return
 	}
 	if os.Args[1] == "registry" {
