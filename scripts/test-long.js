@@ -19,6 +19,10 @@ const PARTS = {
     about: "10,000 seeds of the simulator's KIP-848 groups and share groups",
     command: "npm run simulate -- --of kafka-groups --seeds 10000",
   },
+  "mqtt-amqp": {
+    about: "300 seeds of MQTT's simulation, and longer fuzzing of MQTT and AMQP",
+    command: "npx vitest run test/mqtt test/amqp",
+  },
   breakages: {
     about: "every breakage, with the seeds that catch them noted",
     command: "npm run test:breakages -- --remember",

@@ -16,7 +16,7 @@ import { ShareAdmin } from "../src/share/share-admin.ts";
 import { ShareGroups } from "../src/share/share-groups.ts";
 import { ShareSession } from "../src/share/share-session.ts";
 import { Dispatcher } from "../src/subscriptions/dispatcher.ts";
-import { contentsOf, kafkaContentsOf, onFunction, openAt } from "../test/fixtures/contents.js";
+import { contentsOf, deviceWith, kafkaContentsOf, mqttOn, onFunction, openAt } from "../test/fixtures/contents.js";
 import { subscribedTo } from "../test/support/classic.js";
 import { produceInTransaction, producersOf } from "../test/support/kafka-transactions.js";
 import { field, produceBySchema, proto, record, registryOf } from "../test/support/schemas.js";
@@ -245,6 +245,22 @@ const called = deferred();
 void dispatch("notify", () => (called.resolve(), deferred().promise));
 await called.promise;
 
+// An MQTT session's server dies at every step at once: it has released one message and sent another, holds one back, and is storing two.
+const device = await (
+  await mqttOn(bucketlog)
+).connect({ ...deviceWith(key), will: { topic: "will", payload: "gone", qos: 1 }, properties: { receiveMaximum: 2 } });
+await device.publish("kept", "retained", { retain: true });
+for (const filter of ["to/#", "$share/g/shared"]) await device.subscribe(filter, { qos: 2 });
+await device.ask({ cmd: "publish", topic: "from", payload: "stored", qos: 2, messageId: 50 });
+await produce(
+  "mqtt",
+  ["released", "sent", "waiting"].map((value) => ({ key: "to/device", value })),
+);
+await device.ask({ cmd: "pubrec", messageId: (await device.rest(500))[0].messageId });
+bucketlog.producer.path.flusher.submit = () => [deferred().promise];
+device.send({ cmd: "publish", topic: "from", payload: "unknown", qos: 2, messageId: 51 });
+await device.rest(500);
+
 const expected = {
   timeMs,
   key,
@@ -259,7 +275,7 @@ const expected = {
   kafkaContents: await kafkaContentsOf(bucketlog),
 };
 writeFileSync(join(target, "expected.json"), `${JSON.stringify(expected)}\n`);
-await close();
+await close({ waits: false });
 rmSync(join(target, "folder/metadata/lock.mdb"));
-// The last dispatcher is still waiting for its target.
+// The last dispatcher is still waiting for its target, and the MQTT server for its write.
 process.exit();

@@ -1,4 +1,5 @@
 import { NEEDS } from "../auth/required-permissions.ts";
+import { BatchWait } from "../base/batch-wait.ts";
 import { BucketlogError, hasCode, overloaded } from "../base/errors.ts";
 import { sum } from "../base/sizes.ts";
 import type { NewRecord } from "../produce/request.ts";
@@ -37,6 +38,8 @@ export class IncomingLink extends Link {
     this.fail(overloaded(reason)),
   );
   private waiting: Sent[] = [];
+  private lastUnanswered = 0;
+  private readonly batchWait = new BatchWait(this.peer.bucketlog.context.runtime);
   private storing: Promise<void> | undefined;
 
   onFlow(flow: Fields): void {
@@ -74,6 +77,7 @@ export class IncomingLink extends Link {
       peer.socket.addWaiting(message.length + FRAME_OVERHEAD_BYTES);
     }
     this.storing ??= this.storeWaiting();
+    this.batchWait.check();
   }
 
   protected async check(): Promise<void> {
@@ -111,22 +115,22 @@ export class IncomingLink extends Link {
   }
 
   private async storeWaiting(): Promise<void> {
-    const { socket, connections } = this.peer;
-    // The rest of the socket's chunk has more messages, which can share a write.
-    await Promise.resolve();
-    for (let hasFailed = false; this.waiting.length > 0;) {
+    const { socket } = this.peer;
+    let hasFailed = false;
+    do {
+      await this.batchWait.until(() => this.waiting.length >= this.lastUnanswered);
       const sent = this.waiting.splice(0);
       try {
-        if (!hasFailed) this.answer(sent, await connections.timed("transfer", () => this.store(sent)));
+        if (!hasFailed) this.answer(sent, await this.store(sent));
       } catch (error) {
         // They stay unsettled, which tells the client that they may or may not be stored. Later ones must not overtake them.
         hasFailed = true;
         this.fail(error);
       }
       socket.addWaiting(-sum(sent, ({ message }) => message.length + FRAME_OVERHEAD_BYTES));
+      this.lastUnanswered = sent.length + this.waiting.length;
       this.topUpCredit();
-    }
-    this.topUpCredit();
+    } while (this.waiting.length > 0);
     this.storing = undefined;
   }
 
@@ -144,13 +148,16 @@ export class IncomingLink extends Link {
     this.requireAccess();
     const topic = await this.findTopic();
     const nowMs = bucketlog.context.runtime.nowMs();
-    const converted = sent.map(({ message }) => recordOrRefusalOf(message, nowMs));
-    const checks = (await writer.check(topic, converted.filter(isRecord))).values();
-    const results = converted.map((one) => (isRecord(one) ? (checks.next().value ?? one) : one));
+    const results: (NewRecord | Refusal)[] = [];
+    for (const { message } of sent) {
+      const record = recordOrRefusalOf(message, nowMs);
+      const refusal = isRecord(record) ? writer.refusalOf(topic, record) : record;
+      results.push((refusal instanceof Promise ? await refusal : refusal) ?? record);
+    }
     const records = results.filter(isRecord);
     let failure: Refusal | undefined;
     try {
-      if (records.length > 0) await writer.write(topic, records);
+      if (records.length > 0) await writer.write(topic, records, this);
     } catch (error) {
       if (!(error instanceof BucketlogError) || hasCode(error, "outcome_unknown")) throw error;
       failure = error;

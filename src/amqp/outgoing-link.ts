@@ -236,7 +236,7 @@ export class OutgoingLink extends Link {
       session.unsettled.delete(deliveryId);
       unsettledIds.delete(deliveryId);
       if (unsettledIds.size === MAX_UNSETTLED - 1) session.notify();
-      const settling = held.settle(receipt, settlement);
+      const settling = held.settle(receipt, settlement, { isAwaited: !isSettled });
       if (isSettled) return;
       void settling.then((wasInTime) =>
         session.reply(

@@ -5,7 +5,7 @@ import { checksum } from "../base/checksum.ts";
 import { sum } from "../base/sizes.ts";
 import { deliveryOf } from "../records/delivery-headers.ts";
 import { OWN_HEADERS } from "../records/message-headers.ts";
-import type { LogRecord } from "../records/record.ts";
+import { contentBytes, type LogRecord } from "../records/record.ts";
 import { AmqpError } from "./errors.ts";
 import {
   AMQP_HEADERS,
@@ -49,7 +49,7 @@ export function messageOf(record: LogRecord, attempt: number): Buffer {
   if (!layout && record.timestamp >= 0)
     properties[PROPERTY_INDEX.creationTime] = { type: "timestamp", value: BigInt(record.timestamp) };
 
-  const writer = new ValueWriter().write(headerSectionOf(record, layout, attempt));
+  const writer = new ValueWriter(contentBytes(record) + 64).write(headerSectionOf(record, layout, attempt));
   const annotations = keptIn(headers, AMQP_HEADERS.annotations)?.byName["message-annotations"];
   if (annotations) writer.raw(annotations.encoded);
   if (properties.some(Boolean)) writer.write(composite("properties", properties));

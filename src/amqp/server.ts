@@ -28,7 +28,7 @@ export function amqpServicesOf(
 ): AmqpServices & { stop(): Promise<void> } {
   const logins = new Logins(bucketlog, keyless);
   const connections = new Connections(bucketlog.context, "amqp");
-  const writer = new MessageWriter(bucketlog.producer, bucketlog.topics);
+  const writer = new MessageWriter(bucketlog.producer, bucketlog.topics, "amqp");
   return {
     bucketlog,
     logins,

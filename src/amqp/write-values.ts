@@ -7,7 +7,11 @@ const LONG_SYMBOL = 0xb3;
 /** Encodes values one after another. Of arrays, it writes only those of symbols. */
 export class ValueWriter {
   length = 0;
-  private buffer = Buffer.allocUnsafe(128);
+  private buffer: Buffer;
+
+  constructor(expectedBytes = 64) {
+    this.buffer = Buffer.allocUnsafe(expectedBytes);
+  }
 
   get bytes(): Buffer {
     return this.buffer.subarray(0, this.length);

@@ -70,3 +70,13 @@ export function lazily<Value>(make: () => Promise<Value>): () => Promise<Value> 
       throw error;
     }));
 }
+
+export type Awaitable<Value> = Value | Promise<Value>;
+
+/** For code that runs for every message, and seldom has to wait. It makes no promise unless it is given one. */
+export function andThen<Value, Result>(
+  value: Awaitable<Value>,
+  next: (value: Value) => Awaitable<Result>,
+): Awaitable<Result> {
+  return value instanceof Promise ? value.then(next) : next(value);
+}

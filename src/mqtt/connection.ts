@@ -1,7 +1,7 @@
 import type { Duplex } from "node:stream";
 import type { Logins } from "../auth/logins.ts";
 import type { AnswerBudget } from "../base/answer-budget.ts";
-import { deferred } from "../base/async.ts";
+import { type Awaitable, deferred } from "../base/async.ts";
 import { BucketlogError } from "../base/errors.ts";
 import type { Runtime } from "../base/runtime.ts";
 import { KIB, SECOND_MS, totalLength } from "../base/sizes.ts";
@@ -91,7 +91,8 @@ export class Connection implements FrameHandler, Client, OpenConnection {
   }
 
   stop(): void {
-    if (!this.closing) this.closeAfterWaiting(new MqttError("serverShuttingDown", "The server is stopping. Connect again."));
+    if (!this.closing)
+      this.closeAfterWaiting(new MqttError("serverShuttingDown", "The server is stopping. Connect again."));
   }
 
   handOver(): void {
@@ -179,7 +180,11 @@ export class Connection implements FrameHandler, Client, OpenConnection {
       for (let count = this.waiting.length; count > 0 && this.waiting.length > 0;) {
         const packets = takeAlike(this.waiting, count);
         count -= packets.length;
-        await this.handle(packets).catch((error: unknown) => this.fail(error));
+        try {
+          await this.handle(packets);
+        } catch (error) {
+          this.fail(error);
+        }
       }
       this.socket.addWaiting(-sizeBytes);
     }
@@ -189,8 +194,8 @@ export class Connection implements FrameHandler, Client, OpenConnection {
     this.done.resolve();
   }
 
-  private async handle(packets: Packet[]): Promise<void> {
-    const [packet] = packets;
+  private handle(packets: Packet[]): Awaitable<void> {
+    const packet = packets[0];
     const { session, requests } = this;
     if (packet?.type === "connect") return this.services.connections.timed("connect", () => this.open(packet));
     if (!packet || !session || !requests || this.answerAtOnce(packet, session)) return;

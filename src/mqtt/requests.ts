@@ -24,17 +24,17 @@ export class Requests {
   ) {}
 
   /** Takes one packet, or any number of PUBLISH and PUBREL. */
-  async handle(packets: readonly Packet[]): Promise<void> {
+  handle(packets: readonly Packet[]): Promise<void> {
     const { connections } = this;
-    const [first] = packets;
+    const first = packets[0];
     if (first?.type === "subscribe")
       return connections.timed("subscribe", () => this.subscribe(first.packetId, first.requests));
     if (first?.type === "unsubscribe")
       return connections.timed("unsubscribe", () => this.unsubscribe(first.packetId, first.filters));
     const messages = packets.filter((packet) => packet.type === "publish");
-    if (messages.length > 0) await connections.timed("publish", () => this.publish(messages));
-    if (messages.length < packets.length)
-      await this.release(packets.flatMap((packet) => (packet.type === "pubrel" ? [packet.packetId] : [])));
+    if (messages.length === packets.length) return this.publish(messages);
+    const released = packets.flatMap((packet) => (packet.type === "pubrel" ? [packet.packetId] : []));
+    return this.publish(messages).then(() => this.release(released));
   }
 
   private async publish(messages: readonly Published[]): Promise<void> {
@@ -43,8 +43,9 @@ export class Requests {
     // An acknowledgement without a reason code would say that the message is stored.
     const canRefuse = ({ qos }: Published): boolean => this.version === 5 && qos > 0;
     const refusals = await this.session.inbox.publish(messages, canRefuse);
-    for (const [index, message] of messages.entries()) {
-      const refusal = refusals[index];
+    let index = 0;
+    for (const message of messages) {
+      const refusal = refusals[index++];
       counts[refusal ? "refused" : "stored"]++;
       if (refusal && !canRefuse(message))
         throw new BucketlogError(refusal.code, `Its message to ${quote(message.name)} is refused. ${refusal.message}`);

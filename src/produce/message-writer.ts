@@ -1,5 +1,8 @@
-import { deferred, type Deferred } from "../base/async.ts";
+import { type Awaitable, deferred, type Deferred } from "../base/async.ts";
+import { BatchWait, MAX_BATCH_WAIT_MS } from "../base/batch-wait.ts";
 import { BucketlogError, required } from "../base/errors.ts";
+import type { MessageProtocol } from "../base/meter.ts";
+import { isRecent } from "../base/runtime.ts";
 import { MIB, sum } from "../base/sizes.ts";
 import type { RequestOutcome } from "../lane/commands.ts";
 import { LaneClosed } from "../lane/lanes.ts";
@@ -34,6 +37,8 @@ export interface WriteIntent {
 interface Gathering {
   records: NewRecord[];
   sizeBytes: number;
+  clients: Set<object>;
+  wait: BatchWait;
   stored: Deferred<unknown>;
 }
 
@@ -41,40 +46,43 @@ interface Gathering {
 export class MessageWriter {
   /** By topic id. */
   private readonly gathering = new Map<string, Gathering>();
+  /** The clients that the last request has answered, and that have not written again yet. Most are about to. */
+  private answered = { clients: new Set<object>(), atMs: -Infinity };
 
   constructor(
     private readonly producer: Producer,
     private readonly topics: Topics,
+    /** Names it in the metrics. */
+    private readonly protocol: MessageProtocol,
   ) {}
 
-  /** For each record, why the topic would refuse it, if it would. Records must pass this before they are written. */
-  async check(topic: Topic, records: readonly NewRecord[]): Promise<(BucketlogError | undefined)[]> {
-    const nowMs = this.producer.path.context.runtime.nowMs();
-    const rules = topic.settings["schema.validation"] === "none" ? undefined : await this.producer.schemaRules();
-    const refusals: (BucketlogError | undefined)[] = [];
-    for (const record of records) {
-      try {
-        validateRequest({ topic: topic.name, records: [record] }, topic, nowMs);
-        if (rules) await rules.check(topic, [record]);
-        refusals.push(undefined);
-      } catch (error) {
-        if (!(error instanceof BucketlogError) || !["invalid_request", "too_large"].includes(error.code)) throw error;
-        refusals.push(new BucketlogError(error.code, error.message.replace(/^records\[0\]/, "message")));
-      }
+  /** Why the topic would refuse the record, if it would. Records must pass this before they are written. */
+  refusalOf(topic: Topic, record: NewRecord): Awaitable<BucketlogError | undefined> {
+    const { path, schemaRules } = this.producer;
+    try {
+      validateRequest({ topic: topic.name, records: [record] }, topic, path.context.runtime.nowMs());
+    } catch (error) {
+      return asRefusal(error);
     }
-    return refusals;
+    if (topic.settings["schema.validation"] === "none") return undefined;
+    return schemaRules()
+      .then((rules) => rules.check(topic, [record]))
+      .then(() => undefined, asRefusal);
   }
 
   /**
-   * Stores the records in one request with whatever else this process is given for the topic in the same turn of the event
-   * loop. It waits for memory, so a caller must have only one call under way for each of its clients.
+   * Stores the records in one request with whatever else this process is given for the topic at about the same
+   * time. It waits for memory, so each client must have only one call under way.
    */
-  write(topic: Topic, records: readonly NewRecord[]): Promise<unknown> {
+  write(topic: Topic, records: readonly NewRecord[], client: object): Promise<unknown> {
+    this.answered.clients.delete(client);
     const gathering = this.gathering.get(topic.id) ?? this.gather(topic);
     for (const record of records) gathering.records.push(record);
     gathering.sizeBytes += sum(records, contentBytes);
     if (gathering.records.length >= FULL.records || gathering.sizeBytes >= FULL.sizeBytes)
       this.gathering.delete(topic.id);
+    gathering.clients.add(client);
+    gathering.wait.check();
     return gathering.stored.promise;
   }
 
@@ -123,15 +131,23 @@ export class MessageWriter {
 
   private gather(topic: Topic): Gathering {
     const { path, rotation } = this.producer;
-    const gathering: Gathering = { records: [], sizeBytes: 0, stored: deferred() };
+    const { runtime } = path.context;
+    const wait = new BatchWait(runtime);
+    const gathering: Gathering = { records: [], sizeBytes: 0, clients: new Set(), wait, stored: deferred() };
     this.gathering.set(topic.id, gathering);
-    path.context.runtime.after(0, () => {
-      if (this.gathering.get(topic.id) === gathering) this.gathering.delete(topic.id);
-      this.withMemory(topic, gathering.records, async (request, nowMs) => {
+    const isOpen = (): boolean => this.gathering.get(topic.id) === gathering;
+    const store = async (): Promise<unknown> => {
+      const awaited = isRecent(runtime, this.answered.atMs, MAX_BATCH_WAIT_MS) ? this.answered.clients : undefined;
+      await wait.until(() => !awaited?.size || !isOpen());
+      if (isOpen()) this.gathering.delete(topic.id);
+      return this.withMemory(topic, gathering.records, async (request, nowMs) => {
         const partitioning = rotation.next(request, path.flusher.flushNumber);
         return new WriteAttempt(path, request, topic, await encodingFor(topic, nowMs), partitioning).store();
-      }).then(gathering.stored.resolve, gathering.stored.reject);
-    });
+      });
+    };
+    store()
+      .finally(() => (this.answered = { clients: gathering.clients, atMs: runtime.nowMs() }))
+      .then(gathering.stored.resolve, gathering.stored.reject);
     return gathering;
   }
 
@@ -142,10 +158,11 @@ export class MessageWriter {
   ): Promise<Result> {
     const { budget, path } = this.producer;
     const request = { topic: topic.name, records };
-    const heldBytes = memoryBytesOf(request);
+    const { runtime, meter } = path.context;
+    const [heldBytes, startedMs] = [memoryBytesOf(request), runtime.nowMs()];
     await budget.takeWhenFree(heldBytes);
     try {
-      return await store(request, path.context.runtime.nowMs());
+      return await store(request, runtime.nowMs());
     } catch (error) {
       if (!(error instanceof LaneClosed)) throw error;
       // Refreshes the cache, so that the client's next attempt finds the topic that has the name now.
@@ -153,6 +170,12 @@ export class MessageWriter {
       throw topicReplaced(topic.name);
     } finally {
       budget.giveBack(heldBytes);
+      meter.report({
+        protocol: this.protocol,
+        operation: "write",
+        name: topic.name,
+        durationMs: runtime.nowMs() - startedMs,
+      });
     }
   }
 
@@ -169,4 +192,11 @@ export class MessageWriter {
     };
     return required(path.flusher.submit([request])[0], "an outcome");
   }
+}
+
+/** Throws any error that is not about the record. */
+function asRefusal(error: unknown): BucketlogError {
+  if (!(error instanceof BucketlogError) || (error.code !== "invalid_request" && error.code !== "too_large"))
+    throw error;
+  return new BucketlogError(error.code, error.message.replace(/^records\[0\]/, "message"));
 }

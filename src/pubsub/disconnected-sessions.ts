@@ -1,4 +1,4 @@
-import { BucketlogError, hasCode, required } from "../base/errors.ts";
+import { BucketlogError, hasCode } from "../base/errors.ts";
 import { warnOf } from "../base/repeat.ts";
 import { SECOND_MS } from "../base/sizes.ts";
 import { quote } from "../base/text.ts";
@@ -51,10 +51,7 @@ export class DisconnectedSessions {
     const waitMs = nextWorkMsOf(session) - context.runtime.nowMs();
     if (waitMs <= 0) await this.visit(session.clientId);
     // Expiry alone needs no timer, since a CONNECT checks it.
-    else if (
-      waitMs < 2 * tuning.sweepMs &&
-      (session.will || sharedFiltersOf(session).length > 0)
-    )
+    else if (waitMs < 2 * tuning.sweepMs && (session.will || sharedFiltersOf(session).length > 0))
       this.visitAfter(session.clientId, waitMs);
   }
 
@@ -105,13 +102,13 @@ export class DisconnectedSessions {
     const grants =
       will.write && (await store.wasStored(will.write)) ? undefined : await services.logins.grantsOf(caller);
     if (grants) {
-      const [checked] = await store.check([messageOfWill(will)], grants, headerOf(MQTT_HEADERS.clientId, clientId));
+      const checked = await store.check(messageOfWill(will), grants, headerOf(MQTT_HEADERS.clientId, clientId));
       if (checked instanceof BucketlogError) {
         services.context.observer.warn(
           `The will of MQTT client ${quote(clientId)} was not published. ${checked.message}`,
         );
       } else {
-        const messages = [required(checked, "a will's check")];
+        const messages = [checked];
         const write = await store.intend(messages);
         ({ version } = await sessions.put({ ...stored.value, will: { ...will, write } }, version));
         await store.storeOnce(write, messages).catch((error: unknown) => {

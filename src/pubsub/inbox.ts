@@ -1,7 +1,7 @@
 import type { Login } from "../auth/logins.ts";
 import { lazily } from "../base/async.ts";
 import { groupBy, groupNeighbours, upTo } from "../base/collections.ts";
-import { BucketlogError, required } from "../base/errors.ts";
+import { BucketlogError } from "../base/errors.ts";
 import { headerOf, type RecordHeader } from "../records/record.ts";
 import type { Accepted, MessageStore } from "./message-store.ts";
 import { type Message, MQTT_HEADERS } from "./message.ts";
@@ -62,27 +62,26 @@ export class Inbox {
     const { owner, store, received } = this;
     if (this.writing.length > 0) await this.recover();
     if (!owner.login.isCurrent) await owner.login.confirm();
-    const checked = await store.check(messages, owner.login.grants, this.publisher);
 
     const refusals: (BucketlogError | undefined)[] = [];
     const accepted: Accepted[] = [];
-    const exactlyOnce = new Map<number, Accepted>();
-    for (const [index, message] of messages.entries()) {
-      const result = required(checked[index], "a message's check");
-      const isRepeat = message.qos === 2 && (received.has(message.packetId) || exactlyOnce.has(message.packetId));
-      if (isRepeat) refusals.push(undefined);
-      else if (result instanceof BucketlogError) {
+    let exactlyOnce: Map<number, Accepted> | undefined;
+    for (const message of messages) {
+      const isRepeat = message.qos === 2 && (received.has(message.packetId) || exactlyOnce?.has(message.packetId));
+      const checking = isRepeat ? undefined : store.check(message, owner.login.grants, this.publisher);
+      const result = checking instanceof Promise ? await checking : checking;
+      if (result instanceof BucketlogError) {
         refusals.push(result);
-        if (!canRefuse(message)) break;
-      } else {
-        refusals.push(undefined);
-        accepted.push(result);
-        if (message.qos === 2) exactlyOnce.set(message.packetId, result);
+        if (canRefuse(message)) continue;
+        break;
       }
+      refusals.push(undefined);
+      if (result) accepted.push(result);
+      if (result && message.qos === 2) (exactlyOnce ??= new Map()).set(message.packetId, result);
     }
-    if (exactlyOnce.size > 0 && owner.isPersistent) await this.storeOnce(accepted, exactlyOnce);
-    else if (accepted.length > 0) await store.store(accepted);
-    for (const packetId of exactlyOnce.keys()) received.add(packetId);
+    if (exactlyOnce && owner.isPersistent) await this.storeOnce(accepted, exactlyOnce);
+    else if (accepted.length > 0) await store.store(accepted, this);
+    for (const packetId of exactlyOnce?.keys() ?? []) received.add(packetId);
     return refusals;
   }
 

@@ -1,4 +1,5 @@
 import type { Grants } from "../auth/permissions.ts";
+import { andThen, type Awaitable } from "../base/async.ts";
 import { groupBy } from "../base/collections.ts";
 import { BucketlogError, required } from "../base/errors.ts";
 import { partitionOf } from "../lane/state.ts";
@@ -33,58 +34,30 @@ export class MessageStore {
     private readonly retained: Retained,
     private readonly onCreated: (topic: string) => void,
   ) {
-    this.writer = new MessageWriter(services.producer, services.topics);
+    this.writer = new MessageWriter(services.producer, services.topics, "mqtt");
   }
 
-  /** Stores nothing, but creates the topics. */
-  async check(
-    messages: readonly Message[],
-    grants: Grants,
-    publisher: RecordHeader,
-  ): Promise<(Accepted | BucketlogError)[]> {
-    const results: (Accepted | BucketlogError)[] = [];
-    const byTopic = new Map<string, { indexes: number[]; records: NewRecord[] }>();
-    let last: { name: string; topic: string; refusal: BucketlogError | undefined } | undefined;
-    for (const [index, message] of messages.entries()) {
-      const { name } = message;
-      if (last?.name !== name) {
-        const topic = this.services.routes.topicOf(name);
-        last = { name, topic, refusal: refusalToPublish(grants, topic, name) };
-      }
-      const record = last.refusal ?? recordOf(message, publisher);
-      if (record instanceof BucketlogError) {
-        results[index] = record;
-        continue;
-      }
-      const group = byTopic.get(last.topic) ?? { indexes: [], records: [] };
-      byTopic.set(last.topic, group);
-      group.indexes.push(index);
-      group.records.push(record);
-    }
-    for (const [name, { indexes, records }] of byTopic) {
-      const topic = await this.ensure({ name });
-      const refusals = await this.writer.check(topic, records);
-      for (const [position, index] of indexes.entries()) {
-        const accepted = { topic, record: required(records[position], "a record") };
-        const message = required(messages[index], "a message");
-        results[index] =
-          refusals[position] ?? (message.retain ? await this.checkRetained(message, accepted) : accepted);
-      }
-    }
-    return results;
+  /** Returns the message's refusal, if it has one. It stores nothing, but creates the topics, and waits only if it must. */
+  check(message: Message, grants: Grants, publisher: RecordHeader): Awaitable<Accepted | BucketlogError> {
+    const { routes, topics } = this.services;
+    const name = routes.topicOf(message.name);
+    const record = refusalToPublish(grants, name, message.name) ?? recordOf(message, publisher);
+    if (record instanceof BucketlogError) return record;
+    return andThen(topics.cached(name) ?? this.ensure({ name }), (topic) =>
+      andThen(
+        this.writer.refusalOf(topic, record),
+        (refusal) => refusal ?? (message.retain ? this.checkRetained(message, { topic, record }) : { topic, record }),
+      ),
+    );
   }
 
   /** If this fails, any of the messages may have been stored. */
-  async store(messages: readonly Accepted[]): Promise<void> {
-    const retainedIn = messages.find((message) => message.retainedIn)?.retainedIn;
-    if (retainedIn) await this.writer.write(retainedIn, retainedRecordsOf(messages));
-    const writes = Array.from(groupBy(messages, ({ topic }) => topic).entries(), ([topic, own]) =>
-      this.writer.write(
-        topic,
-        own.map(({ record }) => record),
-      ),
-    );
-    await (writes.length === 1 ? writes[0] : Promise.all(writes));
+  store(messages: readonly Accepted[], client: object): Promise<unknown> {
+    const retainedIn = retainedTopicOf(messages);
+    if (!retainedIn) return this.storeInLog(messages, client);
+    return this.writer
+      .write(retainedIn, retainedRecordsOf(messages), client)
+      .then(() => this.storeInLog(messages, client));
   }
 
   /** The same for all the messages that can share a `OnceWrite`. */
@@ -94,7 +67,7 @@ export class MessageStore {
 
   async intend(messages: readonly Accepted[]): Promise<OnceWrite> {
     const first = required(messages[0], "a message");
-    const retainedIn = messages.find((message) => message.retainedIn)?.retainedIn;
+    const retainedIn = retainedTopicOf(messages);
     return {
       log: await this.writer.intend(first.topic, partitionFor(first)),
       retained: retainedIn && (await this.writer.intend(retainedIn, RETAINED_PARTITION)),
@@ -102,7 +75,7 @@ export class MessageStore {
   }
 
   async storeOnce({ log, retained }: OnceWrite, messages: readonly Accepted[]): Promise<void> {
-    const retainedIn = messages.find((message) => message.retainedIn)?.retainedIn;
+    const retainedIn = retainedTopicOf(messages);
     if (retained && retainedIn) await this.writer.writeOnce(retainedIn, retained, retainedRecordsOf(messages));
     const id = headerOf(MQTT_HEADERS.intentId, log.id);
     const records = messages.map(({ record }) => ({ ...record, headers: [...record.headers, id] }));
@@ -127,10 +100,23 @@ export class MessageStore {
     return finding;
   }
 
+  private storeInLog(messages: readonly Accepted[], client: object): Promise<unknown> {
+    const { topic } = required(messages[0], "a message");
+    if (messages.every((message) => message.topic.id === topic.id))
+      return this.writer.write(
+        topic,
+        messages.map(({ record }) => record),
+        client,
+      );
+    return Promise.all(
+      Array.from(groupBy(messages, (message) => message.topic.id).values(), (own) => this.storeInLog(own, client)),
+    );
+  }
+
   private async checkRetained({ name, payload }: Message, accepted: Accepted): Promise<Accepted | BucketlogError> {
     const retainedIn = await this.ensure(NEW_RETAINED_TOPIC);
     const message = { ...accepted, retainedIn };
-    const [refusal] = await this.writer.check(retainedIn, retainedRecordsOf([message]));
+    const refusal = await this.writer.refusalOf(retainedIn, required(retainedRecordsOf([message])[0], "a record"));
     return refusal ?? (payload.length > 0 ? await this.retained.refusalToRetain(name) : undefined) ?? message;
   }
 
@@ -158,6 +144,10 @@ export class MessageStore {
     );
     return isFound || (signal?.aborted ? undefined : false);
   }
+}
+
+function retainedTopicOf(messages: readonly Accepted[]): Topic | undefined {
+  return messages.find((message) => message.retainedIn)?.retainedIn;
 }
 
 function partitionFor({ topic, record }: Accepted): number {

@@ -17,8 +17,7 @@ export const RETAINED_PARTITION = 0;
 export const NEW_RETAINED_TOPIC: NewTopic = {
   name: RETAINED_TOPIC,
   partitions: 1,
-  // Every server reads the whole topic, so old values must not pile up in it.
-  config: { "cleanup.policy": "compact", "segment.ms": "3600000", "schema.validation": "none" },
+  config: { "cleanup.policy": "compact" },
 };
 /** A filter that takes more steps than this in the index is served by reading the topic in order. */
 const MAX_INDEX_STEPS = 2000;

@@ -92,8 +92,8 @@ export class Sessions {
     if (!(await context.format.allows(MQTT_LEVEL)))
       throw new BucketlogError("storage_unavailable", needsUpgrade("MQTT", MQTT_LEVEL, context.format.level).message);
     if (request.will) {
-      const [checked] = await this.parts.store.check(
-        [request.will],
+      const checked = await this.parts.store.check(
+        request.will,
         login.grants,
         headerOf(MQTT_HEADERS.clientId, request.clientId),
       );

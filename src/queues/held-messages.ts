@@ -1,9 +1,10 @@
 import type { Grants } from "../auth/permissions.ts";
 import { deferred, type Deferred } from "../base/async.ts";
+import { BatchWait } from "../base/batch-wait.ts";
 import { groupBy, inChunksOf } from "../base/collections.ts";
 import { BucketlogError, hasCode } from "../base/errors.ts";
 import { warnOf } from "../base/repeat.ts";
-import { backOff, isRecent, sleep } from "../base/runtime.ts";
+import { backOff, isRecent } from "../base/runtime.ts";
 import { HOUR_MS, SECOND_MS } from "../base/sizes.ts";
 import { quote } from "../base/text.ts";
 import type { Context } from "../storage/context.ts";
@@ -32,7 +33,10 @@ export class HeldMessages {
   /** By receipt: when each message was received, and when its visibility timeout last began. */
   private readonly held = new Map<string, { receivedAtMs: number; extendedAtMs: number }>();
   private readonly timeoutMs: number;
+  /** A consumer that waits to hear of a settlement sends no more meanwhile, so there is no burst to wait for. */
+  private isAwaited = false;
   private pending: Pending[] = [];
+  private readonly batchWait: BatchWait;
   private settling: Promise<void> | undefined;
   private cancelExtension: (() => void) | undefined;
 
@@ -41,6 +45,7 @@ export class HeldMessages {
     private readonly queue: string,
     queueTimeoutMs: number,
   ) {
+    this.batchWait = new BatchWait(services.context.runtime);
     this.timeoutMs = Math.min(TIMEOUT_MS.max, Math.max(TIMEOUT_MS.min, queueTimeoutMs));
   }
 
@@ -56,12 +61,14 @@ export class HeldMessages {
   }
 
   /** Resolves once that is stored. False if it was too late or has failed, so that the message may be delivered again. */
-  settle(receipt: string, settlement: Settlement): Promise<boolean> {
+  settle(receipt: string, settlement: Settlement, { isAwaited = false } = {}): Promise<boolean> {
     if (!this.held.delete(receipt)) return Promise.resolve(false);
     const isInTime = deferred<boolean>();
+    this.isAwaited ||= isAwaited;
     this.pending.push({ receipt, settlement, isInTime });
     if (!this.settling)
       this.services.context.background.run("Settling messages", (this.settling = this.settlePending()));
+    this.batchWait.check();
     return isInTime.promise;
   }
 
@@ -75,7 +82,10 @@ export class HeldMessages {
 
   private async settlePending(): Promise<void> {
     do {
-      await sleep(this.services.context.runtime, 0);
+      await this.batchWait.until(
+        () => this.isAwaited || this.held.size === 0 || this.pending.length >= RECEIPTS_PER_COMMAND,
+      );
+      this.isAwaited = false;
       const alike = groupBy(this.pending.splice(0), ({ settlement }) => JSON.stringify(settlement));
       const commands = [...alike.values()].flatMap((group) => inChunksOf(RECEIPTS_PER_COMMAND, group));
       await Promise.all(

@@ -26,7 +26,7 @@ const FIELDS = (Object.keys(HEADERS) as Field[]).map((field) => ({ field, key: B
 export function deliveryOf(headers: readonly RecordHeader[], onInvalid?: (problem: string) => void): Delivery {
   const delivery: Delivery = {};
   for (const header of headers) {
-    const field = FIELDS.find(({ key }) => key.length === header.key.length && key.equals(header.key))?.field;
+    const field = FIELDS.find(({ key }) => isSameName(key, header.key))?.field;
     if (!field) continue;
     const { name, min, max } = HEADERS[field];
     const text = header.value?.toString("latin1", 0, 20) ?? "";
@@ -51,4 +51,9 @@ export function withSentAt(headers: readonly RecordHeader[], nowMs: number): rea
   const { delayMs, ttlMs, sentAtMs } = deliveryOf(headers);
   const isNeeded = sentAtMs === undefined && (delayMs ?? ttlMs) !== undefined;
   return isNeeded ? withDelivery(headers, { sentAtMs: nowMs }) : headers;
+}
+
+/** Most headers differ in their length, or just after `bucketlog-`, and testing that is much quicker than comparing. */
+function isSameName(own: Buffer, other: Buffer): boolean {
+  return own.length === other.length && own[10] === other[10] && own.equals(other);
 }

@@ -94,7 +94,10 @@ export class FramedSocket {
     const earlier = this.takeReplies();
     const sending = Promise.resolve(this.sending).then(async () => {
       this.writeCounted(earlier);
-      await reservation.send(chunks, { write: (piece) => this.write(piece), drop: () => this.socket.destroy() });
+      await reservation.send(chunks, {
+        write: (piece) => new Promise((resolve) => this.write(joined(piece), () => resolve())),
+        drop: () => this.socket.destroy(),
+      });
       if (this.sending !== sending) return;
       this.sending = undefined;
       this.writeReplies();
@@ -176,7 +179,9 @@ export class FramedSocket {
   }
 
   private takeReplies(): Buffer {
-    return Buffer.concat(this.replies.splice(0));
+    const { replies } = this;
+    this.replies = [];
+    return joined(replies);
   }
 
   private writeReplies(): void {
@@ -185,18 +190,20 @@ export class FramedSocket {
 
   private writeCounted(replies: Buffer): void {
     if (replies.length === 0) return;
-    void this.write([replies]).then(() => {
+    this.write(replies, () => {
       this.unsentReplyBytes -= replies.length;
       this.adjustReading();
     });
   }
 
-  private write(chunks: Buffer[]): Promise<void> {
-    const written = deferred<void>();
-    if (!this.socket.writable) written.resolve();
-    else this.socket.write(chunks.length === 1 ? chunks[0] : Buffer.concat(chunks), () => written.resolve());
-    return written.promise;
+  private write(bytes: Buffer, onWritten: () => void): void {
+    if (this.socket.writable) this.socket.write(bytes, onWritten);
+    else onWritten();
   }
+}
+
+function joined(chunks: Buffer[]): Buffer {
+  return (chunks.length === 1 && chunks[0]) || Buffer.concat(chunks);
 }
 
 function ignore(): void {

@@ -130,6 +130,11 @@ export class Topics {
     return topic;
   }
 
+  /** The topic, if it was read lately. */
+  cached(name: string): Topic | undefined {
+    return this.catalogue.recent(name);
+  }
+
   /** Returns the cached topic if it has the partition. Otherwise reads it, since the cache cannot prove an absence. */
   async lookUp(name: string, partition = 0): Promise<Topic | undefined> {
     const recent = this.catalogue.recent(name);

@@ -23,7 +23,11 @@ test("LocalStack passes the compose file's health check", () => {
 
 test("the compose file's command and variables start a server for HTTP and Kafka clients", async () => {
   const { environment, command, ports } = bucketlog;
-  expect(ports).toEqual(["127.0.0.1:8080:8080", `${environment.BUCKETLOG_KAFKA_ADVERTISE}:9092`]);
+  expect(ports).toEqual([
+    "127.0.0.1:8080:8080",
+    `${environment.BUCKETLOG_KAFKA_ADVERTISE}:9092`,
+    ...["MQTT", "AMQP"].map((name) => environment[`BUCKETLOG_${name}_PORT`]).map((port) => `127.0.0.1:${port}:${port}`),
+  ]);
   expect([environment.BUCKETLOG_S3_ENDPOINT, environment.BUCKETLOG_DYNAMODB_ENDPOINT]).toEqual(
     Array(2).fill("http://localstack:4566"),
   );
@@ -41,6 +45,8 @@ test("the compose file's command and variables start a server for HTTP and Kafka
       BUCKETLOG_DYNAMODB_ENDPOINT: dynamodbEndpoint,
       BUCKETLOG_PORT: port,
       BUCKETLOG_KAFKA_PORT: kafkaPort,
+      BUCKETLOG_MQTT_PORT: "0",
+      BUCKETLOG_AMQP_PORT: "0",
       BUCKETLOG_KAFKA_ADVERTISE: `127.0.0.1:${kafkaPort}`,
     },
   });

@@ -25,7 +25,12 @@ async function simulate(world, time) {
     else return proceed();
     throw timeout();
   }
-  const tuning = { maxInFlight: pick([2, 128]), maxQueued: { messages: pick([3, 4000]), sizeBytes: 1e6 }, maxQueuedBytesInAll: pick([3000, 1e8]), page: { records: pick([4, 2000]), sizeBytes: 1e6 } };
+  const tuning = {
+    maxInFlight: pick([2, 128]),
+    maxQueued: { messages: pick([3, 4000]), sizeBytes: 1e6 },
+    maxQueuedBytesInAll: pick([3000, 1e8]),
+    page: { records: pick([4, 2000]), sizeBytes: 1e6 },
+  };
   async function newServer() {
     const server = await mqttServer(world, { joins: true, tuning, delay: () => time.sleep(time.random() * 20) });
     server.control.disturb = disturb;
@@ -40,7 +45,9 @@ async function simulate(world, time) {
     };
     const own = {};
     const pauseMs = () => (!isCalm && time.random() < 0.1 ? 70_000 : below(500));
-    return Object.assign(new Device(time, open, { clientId, version: pick([4, 5]), pauseMs, ...fields }), { cut: () => own.latest.cut() });
+    return Object.assign(new Device(time, open, { clientId, version: pick([4, 5]), pauseMs, ...fields }), {
+      cut: () => own.latest.cut(),
+    });
   };
   const publishers = [2, 2, 1].map((qos, index) => device(`p${index}`, { qos }));
   const subscribers = [2, 2, 1].map((qos, index) => device(`s${index}`, { qos, filter: "from/#" }));
@@ -71,13 +78,23 @@ async function simulate(world, time) {
   isCalm = true;
   await Promise.all(frozen);
 
-  const readLog = async () => (await Promise.all(upTo(PARTITIONS).map((partition) => readValues(world.process(), "mqtt", partition)))).flat();
+  const readLog = async () =>
+    (await Promise.all(upTo(PARTITIONS).map((partition) => readValues(world.process(), "mqtt", partition)))).flat();
   const findProblems = async () => [
     ...devices.flatMap(({ problems }) => problems),
-    ...publishers.flatMap(({ clientId, acknowledged }, index) => (acknowledged.length === counts[index] ? [] : [`${clientId} is not finished`])),
+    ...publishers.flatMap(({ clientId, acknowledged }, index) =>
+      acknowledged.length === counts[index] ? [] : [`${clientId} is not finished`],
+    ),
     ...problemsWith("the log", await readLog(), publishers, { isExact: true }),
-    ...subscribers.flatMap(({ clientId, qos, delivered }) => problemsWith(clientId, delivered, publishers, { isExact: qos === 2 })),
-    ...problemsWith("the share", members.flatMap(({ delivered }) => delivered), publishers, { isExact: false, isOrdered: false }),
+    ...subscribers.flatMap(({ clientId, qos, delivered }) =>
+      problemsWith(clientId, delivered, publishers, { isExact: qos === 2 }),
+    ),
+    ...problemsWith(
+      "the share",
+      members.flatMap(({ delivered }) => delivered),
+      publishers,
+      { isExact: false, isOrdered: false },
+    ),
   ];
   for (let waits = 0; waits < 15 && (waits < 3 || (await findProblems()).length > 0); waits++) await time.sleep(10_000);
   expect(await findProblems()).toEqual([]);
@@ -85,5 +102,8 @@ async function simulate(world, time) {
   expect(Math.min(...counts)).toBeGreaterThan(0);
 }
 
-for (const seed of upTo(byLength({ short: 2, long: 300 })).map((index) => FIRST_SEED + index))
-  scenario(`seed ${seed}: nothing acknowledged is lost, and QoS 2 is stored and delivered once`, simulate, { seed, latencyMs: (time) => time.random() * 15 });
+for (const seed of upTo(byLength({ short: 1, long: 300 })).map((index) => FIRST_SEED + index))
+  scenario(`seed ${seed}: nothing acknowledged is lost, and QoS 2 is stored and delivered once`, simulate, {
+    seed,
+    latencyMs: (time) => time.random() * 15,
+  });
