@@ -74,7 +74,10 @@ export class Connection implements FrameHandler, OpenConnection {
 
   onFrame(bytes: Buffer): void {
     const { opening, socket } = this;
-    if (this.peer && opening.count === 0) return this.onAmqpFrame(this.peer, bytes);
+    if (this.peer && opening.count === 0) {
+      this.onAmqpFrame(this.peer, bytes);
+      return;
+    }
     this.hasReadHeader = true;
     opening.count++;
     socket.addWaiting(bytes.length + FRAME_OVERHEAD_BYTES);
@@ -118,7 +121,10 @@ export class Connection implements FrameHandler, OpenConnection {
 
   private async onEarlyFrame(bytes: Buffer): Promise<void> {
     if (this.handshake.state !== "open") return this.handshake.step(bytes);
-    if (this.peer) return this.onAmqpFrame(this.peer, bytes);
+    if (this.peer) {
+      this.onAmqpFrame(this.peer, bytes);
+      return;
+    }
     const { body } = decodeFrame(bytes);
     if (body?.descriptor === "open") return this.services.connections.timed("open", () => this.open(body));
     if (body) throw notAllowed("The first frame must be open");
@@ -161,13 +167,22 @@ export class Connection implements FrameHandler, OpenConnection {
     const { type, channel, body, payload } = decodeFrame(bytes);
     if (type !== FRAME_TYPE.amqp) throw framingError(`A frame has the type ${type}`);
     if (!body) return;
-    if (body.descriptor === "close") return this.close({});
+    if (body.descriptor === "close") {
+      this.close({});
+      return;
+    }
     const session = this.byClientChannel.get(channel);
-    if (body.descriptor === "begin" && !session) return this.begin(peer, channel, body);
+    if (body.descriptor === "begin" && !session) {
+      this.begin(peer, channel, body);
+      return;
+    }
     if (!session) throw notAllowed(`Channel ${channel} has no session`);
     if (body.descriptor === "attach" && sum(this.sessions, ({ links }) => links.size) >= MAX_LINKS)
       throw overLimit(`A connection may have ${MAX_LINKS} links`);
-    if (body.descriptor !== "end") return session.onFrame(body, payload);
+    if (body.descriptor !== "end") {
+      session.onFrame(body, payload);
+      return;
+    }
     this.byClientChannel.delete(channel);
     void session.end().then(() => this.sessions.delete(session));
   }

@@ -47,7 +47,8 @@ export class Handshake {
     const { socket } = this;
     if (header.equals(PROTOCOL_HEADER.amqp)) {
       this.state = "open";
-      return socket.reply(header);
+      socket.reply(header);
+      return;
     }
     socket.reply(this.state === "header" ? PROTOCOL_HEADER.sasl : PROTOCOL_HEADER.amqp);
     if (this.state !== "header" || !header.equals(PROTOCOL_HEADER.sasl)) throw wrongProtocol(header);

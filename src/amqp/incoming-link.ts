@@ -50,22 +50,30 @@ export class IncomingLink extends Link {
     const { incomplete, peer } = this;
     // The client may not have seen the detach yet.
     if (this.stopping.signal.aborted) return;
-    if (transfer.any(7)?.descriptor === "transactional-state") return this.fail(notSupported("Transactions"));
+    if (transfer.any(7)?.descriptor === "transactional-state") {
+      this.fail(notSupported("Transactions"));
+      return;
+    }
     if (!this.current) {
-      if (this.credit-- <= 0)
-        return this.fail(new AmqpError("amqp:link:transfer-limit-exceeded", "A message was sent without credit."));
+      if (this.credit-- <= 0) {
+        this.fail(new AmqpError("amqp:link:transfer-limit-exceeded", "A message was sent without credit."));
+        return;
+      }
       this.deliveryCount = plus(this.deliveryCount, 1);
-      if (transfer.optional(3, "uint")) return this.fail(notSupported("Message formats other than AMQP's own"));
+      if (transfer.optional(3, "uint")) {
+        this.fail(notSupported("Message formats other than AMQP's own"));
+        return;
+      }
       this.current = { deliveryId: transfer.required(1, "uint"), isSettled: false };
     } else if ((transfer.optional(1, "uint") ?? this.current.deliveryId) !== this.current.deliveryId) {
       throw notAllowed("A message was begun before the last one on its link had ended");
     }
     const { current } = this;
     current.isSettled ||= transfer.optional(4, "boolean") === true;
-    if (incomplete.length + payload.length > peer.maxMessageBytes)
-      return this.fail(
-        new AmqpError("amqp:link:message-size-exceeded", `A message may have ${peer.maxMessageBytes} bytes.`),
-      );
+    if (incomplete.length + payload.length > peer.maxMessageBytes) {
+      this.fail(new AmqpError("amqp:link:message-size-exceeded", `A message may have ${peer.maxMessageBytes} bytes.`));
+      return;
+    }
 
     const [hasMore, isAborted] = [transfer.optional(5, "boolean"), transfer.optional(9, "boolean")];
     if (hasMore || incomplete.length > 0) incomplete.add(payload);

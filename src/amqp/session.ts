@@ -34,16 +34,26 @@ export class Session {
 
   onFrame(body: Fields, payload: Buffer): void {
     switch (body.descriptor) {
-      case "attach":
-        return this.onAttach(body);
-      case "flow":
-        return this.onFlow(body);
-      case "transfer":
-        return this.onTransfer(body, payload);
-      case "disposition":
-        return this.onDisposition(body);
-      case "detach":
-        return this.onDetach(body);
+      case "attach": {
+        this.onAttach(body);
+        return;
+      }
+      case "flow": {
+        this.onFlow(body);
+        return;
+      }
+      case "transfer": {
+        this.onTransfer(body, payload);
+        return;
+      }
+      case "disposition": {
+        this.onDisposition(body);
+        return;
+      }
+      case "detach": {
+        this.onDetach(body);
+        return;
+      }
       default:
         throw notAllowed(`A frame of the kind ${body.descriptor} cannot be sent in a session`);
     }

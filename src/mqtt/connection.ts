@@ -138,7 +138,10 @@ export class Connection implements FrameHandler, Client, OpenConnection {
     ]);
     const reservation = answerBudget.newReservation();
     await reservation.acquire(totalLength(chunks), session.closed);
-    if (session.closed.aborted) return reservation.release();
+    if (session.closed.aborted) {
+      reservation.release();
+      return;
+    }
     connections.counts.delivered += deliveries.length;
     await this.socket.send(chunks, reservation);
   }

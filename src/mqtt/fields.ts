@@ -186,7 +186,7 @@ export const encodeField: { [Type in keyof FieldTypes]: (value: FieldTypes[Type]
 /** Without the length that goes before them. */
 export function encodeProperties({ user = [], ...named }: Properties): Buffer {
   const parts: Buffer[] = [];
-  for (const [name, value] of Object.entries(named)) {
+  for (const [name, value] of Object.entries<unknown>(named)) {
     const [id, type] = PROPERTIES[name as PropertyName];
     if (value !== undefined) parts.push(Buffer.of(id), encodeField[type](value as never));
   }

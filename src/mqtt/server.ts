@@ -104,7 +104,10 @@ export async function listenForMqtt(bucketlog: Bucketlog, given: MqttOptions): P
     socket.on("error", () => undefined).once("close", () => clearTimeout(deadline));
     socket.once("data", (first: Buffer) => {
       socket.pause().unshift(first);
-      if (first[0] === HTTP_FIRST_BYTE) return webSockets.readRequest(socket.resume());
+      if (first[0] === HTTP_FIRST_BYTE) {
+        webSockets.readRequest(socket.resume());
+        return;
+      }
       clearTimeout(deadline);
       accept(socket, socket.remoteAddress ?? "", waitedSinceMs);
     });

@@ -88,7 +88,8 @@ export class SessionAdmin {
         const value = { ...disconnected(stored.value, context.runtime.nowMs()), expirySeconds: 0, will: undefined };
         const ended = await sessions.put(value, stored.version);
         if (connection) await new TakeoverNotices(context).leave(connection);
-        return await sessions.delete(clientId, (await leaveShares({ sessions, shares }, ended)).version);
+        await sessions.delete(clientId, (await leaveShares({ sessions, shares }, ended)).version);
+        return;
       } catch (error) {
         if (!(error instanceof SessionChanged)) throw error;
       }

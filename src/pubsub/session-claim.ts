@@ -17,7 +17,10 @@ export class SessionClaim {
       this.version = undefined;
       try {
         const session = this.snapshot();
-        if (!session) return await this.store.delete(this.clientId, version);
+        if (!session) {
+          await this.store.delete(this.clientId, version);
+          return;
+        }
         const stored = await this.store.put(session, version);
         if (session.connection) this.version = stored.version;
         return;

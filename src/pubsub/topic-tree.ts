@@ -74,7 +74,10 @@ export class TopicTree<Value> {
       const level = levels[depth];
       if ((level === undefined || level === "#") && node.value !== undefined) found.push(node.value);
       if (level === undefined) return;
-      if (level !== "#" && level !== "+") return visit(node.children?.get(level), depth + 1);
+      if (level !== "#" && level !== "+") {
+        visit(node.children?.get(level), depth + 1);
+        return;
+      }
       for (const [name, child] of node.children ?? []) {
         if (++steps > maxSteps) return;
         if (node !== this.root || !name.startsWith("$")) visit(child, level === "#" ? depth : depth + 1);

@@ -20,6 +20,6 @@ export interface ProtocolOptions extends Partial<typeof DEFAULT_PROTOCOL_LIMITS>
 
 export function withDefaultLimits<Options extends ProtocolOptions>(
   options: Options,
-): Options & Required<ProtocolOptions> {
-  return { ...DEFAULT_PROTOCOL_LIMITS, keyless: "loopback", ...options } as Options & Required<ProtocolOptions>;
+): Options & Required<Omit<ProtocolOptions, "tls">> {
+  return { ...DEFAULT_PROTOCOL_LIMITS, keyless: "loopback", ...options };
 }

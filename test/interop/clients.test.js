@@ -1,4 +1,3 @@
-import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { upTo } from "../../src/base/collections.ts";
 import { splitBatches } from "../../src/records/batch.ts";
