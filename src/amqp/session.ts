@@ -33,30 +33,13 @@ export class Session {
   }
 
   onFrame(body: Fields, payload: Buffer): void {
-    switch (body.descriptor) {
-      case "attach": {
-        this.onAttach(body);
-        return;
-      }
-      case "flow": {
-        this.onFlow(body);
-        return;
-      }
-      case "transfer": {
-        this.onTransfer(body, payload);
-        return;
-      }
-      case "disposition": {
-        this.onDisposition(body);
-        return;
-      }
-      case "detach": {
-        this.onDetach(body);
-        return;
-      }
-      default:
-        throw notAllowed(`A frame of the kind ${body.descriptor} cannot be sent in a session`);
-    }
+    const kind = body.descriptor;
+    if (kind === "transfer") this.onTransfer(body, payload);
+    else if (kind === "disposition") this.onDisposition(body);
+    else if (kind === "flow") this.onFlow(body);
+    else if (kind === "attach") this.onAttach(body);
+    else if (kind === "detach") this.onDetach(body);
+    else throw notAllowed(`A frame of the kind ${kind} cannot be sent in a session`);
   }
 
   async stop(ending: LinkEnding): Promise<void> {
