@@ -15,7 +15,7 @@ import {
   isProtocolHeader,
 } from "./frames.ts";
 import { Handshake } from "./handshake.ts";
-import { errorValueOf, type LinkEnding, type Peer } from "./link.ts";
+import { endingOf, errorValueOf, type LinkEnding, type Peer } from "./link.ts";
 import type { Fields } from "./read-values.ts";
 import { lowestFree, Session } from "./session.ts";
 import { boolean, composite, map, NULL, string, symbol, symbols, uint, ushort } from "./types.ts";
@@ -104,7 +104,7 @@ export class Connection implements FrameHandler, OpenConnection {
   stop(): void {
     this.close({
       error: new AmqpError("amqp:connection:forced", "The server is stopping. Connect again."),
-      isServerStopping: true,
+      isOrderly: true,
     });
   }
 
@@ -168,7 +168,7 @@ export class Connection implements FrameHandler, OpenConnection {
     if (type !== FRAME_TYPE.amqp) throw framingError(`A frame has the type ${type}`);
     if (!body) return;
     if (body.descriptor === "close") {
-      this.close({});
+      this.close(endingOf(body, 0));
       return;
     }
     const session = this.byClientChannel.get(channel);
@@ -184,7 +184,7 @@ export class Connection implements FrameHandler, OpenConnection {
       return;
     }
     this.byClientChannel.delete(channel);
-    void session.end().then(() => this.sessions.delete(session));
+    void session.end(endingOf(body, 0)).then(() => this.sessions.delete(session));
   }
 
   private begin(peer: Peer, clientChannel: number, begin: Fields): void {
@@ -199,21 +199,21 @@ export class Connection implements FrameHandler, OpenConnection {
     if (this.isClosing) return;
     this.isClosing = true;
     this.socket.stopReading();
+    this.socket.limitSending();
     void this.finish(ending).then(this.done.resolve);
   }
 
   /** The close is sent last, so a client that waits for it finds its settlements stored and its messages back in their queues. */
-  private async finish({ error: given, isServerStopping }: LinkEnding): Promise<void> {
+  private async finish({ error: given, isOrderly }: LinkEnding): Promise<void> {
     const { socket, services, handshake } = this;
     const { connections } = services;
     await this.opening.last;
-    await Promise.all(Array.from(this.sessions, (session) => session.stop({ isServerStopping })));
+    await Promise.all(Array.from(this.sessions, (session) => session.stop({ isOrderly })));
     const error =
       given === undefined || given instanceof AmqpError
         ? given
         : new AmqpError(conditionOf(given), connections.describe(given));
-    if (error && !isServerStopping)
-      connections.warn(`Closed the AMQP connection from ${this.address}: ${error.message}`);
+    if (error && !isOrderly) connections.warn(`Closed the AMQP connection from ${this.address}: ${error.message}`);
     this.cancelHeartbeat?.();
     if (handshake.state === "open") {
       if (!this.peer) this.sendOpen(true);

@@ -26,10 +26,18 @@ export interface Peer {
   maxFrameBytes: number;
 }
 
-/** Why a link ends. When the server stops, its messages go back without losing an attempt. */
 export interface LinkEnding {
   error?: unknown;
-  isServerStopping?: boolean;
+  /**
+   * The server is stopping, or the client has ended it without an error. Its messages then go back without losing an
+   * attempt, since clients do not release what they had fetched ahead.
+   */
+  isOrderly?: boolean;
+}
+
+/** For a client's detach, end or close, which has its error in this field. */
+export function endingOf(frame: Fields, errorIndex: number): LinkEnding {
+  return { isOrderly: frame.any(errorIndex)?.descriptor === undefined };
 }
 
 export function errorValueOf(

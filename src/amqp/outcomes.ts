@@ -4,7 +4,7 @@ import { boolean, composite, type Value } from "./types.ts";
 
 const MAX_REASON_CHARACTERS = 256;
 const ACK: Settlement = { action: "ack" };
-/** For a message whose consumer has gone. It may have been the cause, so the attempt counts, but it need not wait. */
+/** For a message whose consumer has failed. It may have been the cause, so the attempt counts, but it need not wait. */
 export const CONSUMER_GONE: Settlement = { action: "release", delayMs: 0 };
 
 /** Undefined unless the state is an outcome. */
@@ -12,7 +12,7 @@ export function settlementOf(state: Fields | undefined): Settlement | undefined 
   switch (state?.descriptor) {
     case "accepted":
       return ACK;
-    // AMQP says that such a message was not acted on, and clients release all that they had fetched ahead.
+    // AMQP says that such a message was not acted on.
     case "released":
       return { action: "return" };
     case "modified":

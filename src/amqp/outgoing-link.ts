@@ -79,7 +79,7 @@ export class OutgoingLink extends Link {
     this.running = this.run(required(this.held, "a link's messages")).catch((error: unknown) => this.fail(error));
   }
 
-  protected async finish({ isServerStopping }: LinkEnding): Promise<void> {
+  protected async finish({ isOrderly }: LinkEnding): Promise<void> {
     const { session } = this;
     this.receiving?.abort("stopped");
     session.notify();
@@ -87,7 +87,7 @@ export class OutgoingLink extends Link {
     if (session.midMessage === this) session.midMessage = undefined;
     session.notify();
     for (const deliveryId of this.unsettledIds) session.unsettled.delete(deliveryId);
-    await this.held?.settleAll(isServerStopping ? { action: "return" } : CONSUMER_GONE);
+    await this.held?.settleAll(isOrderly ? { action: "return" } : CONSUMER_GONE);
   }
 
   private get isStopped(): boolean {
@@ -136,7 +136,7 @@ export class OutgoingLink extends Link {
         reservation,
       };
       const received = await held.receive(request, login.grants);
-      for (const delivered of received) unsent.push(outgoingOf(delivered));
+      for (const delivered of received) unsent.push(outgoingOf(delivered, bucketlog.context.runtime.nowMs()));
       if (received.length === 0 && wasDraining && this.isDraining && !signal.aborted) this.endDrain();
       if (received.length === 0) return;
       if (!login.isCurrent) await login.confirm();
@@ -254,6 +254,6 @@ export class OutgoingLink extends Link {
   }
 }
 
-function outgoingOf({ receipt, record, attempt }: Delivered): Outgoing {
-  return { receipt, rest: messageOf(record, attempt) };
+function outgoingOf({ receipt, record, attempt }: Delivered, nowMs: number): Outgoing {
+  return { receipt, rest: messageOf(record, attempt, nowMs) };
 }

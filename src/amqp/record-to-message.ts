@@ -27,8 +27,8 @@ const MAX_UINT = 0xffff_ffff;
 
 type Headers = ReadonlyMap<string, Buffer | null>;
 
-/** `attempt` is 1 for a message's first delivery. */
-export function messageOf(record: LogRecord, attempt: number): Buffer {
+/** `attempt` is 1 for a message's first delivery. With `nowMs`, its time to live is what is left of it. */
+export function messageOf(record: LogRecord, attempt: number, nowMs?: number): Buffer {
   const headers: Headers = new Map(record.headers.map(({ key, value }) => [key.toString(), value]));
   const layout = layoutIn(headers);
   const typed = (name: string, usualType?: TypeName): Value | undefined => {
@@ -49,7 +49,7 @@ export function messageOf(record: LogRecord, attempt: number): Buffer {
   if (!layout && record.timestamp >= 0)
     properties[PROPERTY_INDEX.creationTime] = { type: "timestamp", value: BigInt(record.timestamp) };
 
-  const writer = new ValueWriter(contentBytes(record) + 64).write(headerSectionOf(record, layout, attempt));
+  const writer = new ValueWriter(contentBytes(record) + 64).write(headerSectionOf(record, layout, attempt, nowMs));
   const annotations = keptIn(headers, AMQP_HEADERS.annotations)?.byName["message-annotations"];
   if (annotations) writer.raw(annotations.encoded);
   if (properties.some(Boolean)) writer.write(composite("properties", properties));
@@ -66,13 +66,19 @@ export function messageOf(record: LogRecord, attempt: number): Buffer {
   return (footer ? writer.raw(footer.encoded) : writer).bytes;
 }
 
-function headerSectionOf({ headers }: LogRecord, layout: Layout | undefined, attempt: number): Value {
-  const { priority = 0, ttlMs } = deliveryOf(headers);
+function headerSectionOf(
+  { headers, timestamp }: LogRecord,
+  layout: Layout | undefined,
+  attempt: number,
+  nowMs?: number,
+): Value {
+  const { priority = 0, ttlMs, sentAtMs = timestamp } = deliveryOf(headers);
+  const ageMs = nowMs === undefined || sentAtMs < 0 ? 0 : Math.max(0, nowMs - sentAtMs);
   const given = layout?.priority;
   return composite("header", [
     boolean(!layout || layout.durable === true),
     ubyte(typeof given === "number" && given === (given & 0xff) ? given : priority),
-    ttlMs === undefined || layout?.noTtl ? undefined : uint(Math.min(MAX_UINT, ttlMs)),
+    ttlMs === undefined || layout?.noTtl ? undefined : uint(Math.min(MAX_UINT, Math.max(1, ttlMs - ageMs))),
     boolean(attempt === 1),
     uint(attempt - 1),
   ]);

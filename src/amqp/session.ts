@@ -1,6 +1,6 @@
 import { AmqpError, notAllowed, notSupported, overLimit } from "./errors.ts";
 import { IncomingLink } from "./incoming-link.ts";
-import type { Link, LinkEnding, Peer } from "./link.ts";
+import { endingOf, type Link, type LinkEnding, type Peer } from "./link.ts";
 import { OutgoingLink } from "./outgoing-link.ts";
 import type { Fields } from "./read-values.ts";
 import { MAX_HANDLE, plus, SessionFlow } from "./session-flow.ts";
@@ -47,8 +47,8 @@ export class Session {
   }
 
   /** Answers the client's end, once its settlements are stored. */
-  async end(): Promise<void> {
-    await this.stop({});
+  async end(ending: LinkEnding): Promise<void> {
+    await this.stop(ending);
     this.flow.reply(composite("end"));
     this.silence();
   }
@@ -103,7 +103,7 @@ export class Session {
     const clientHandle = detach.required(0, "uint");
     const link = this.linkAt(clientHandle);
     this.byClientHandle.delete(clientHandle);
-    void link.detach({}, detach.optional(1, "boolean") === true).then(() => this.links.delete(link));
+    void link.detach(endingOf(detach, 2), detach.optional(1, "boolean") === true).then(() => this.links.delete(link));
   }
 
   private linkAt(clientHandle: number): Link {

@@ -93,7 +93,12 @@ export async function listenForMqtt(bucketlog: Bucketlog, given: MqttOptions): P
     const refusal = browserRefusalOf({ host, origin }, keyless, corsOrigins);
     return refusal && keyless !== "nobody" && !(await keys.exist()) ? refusal.message : undefined;
   };
-  const webSockets = new WebSockets(options.maxMessageBytes, refusalOf, accept);
+  const webSockets = new WebSockets(
+    options.maxMessageBytes,
+    ready.promise.then(({ connections }) => connections),
+    refusalOf,
+    accept,
+  );
 
   const clock = new ArrivalClock(context.runtime, nextTurn);
   const onSocket = (socket: Socket): void => {

@@ -56,6 +56,8 @@ export const MQTT_HEADERS = {
 };
 const NOT_USER_PROPERTIES = new Set<string>([
   ...Object.values(MESSAGE_HEADERS),
+  DELIVERY_HEADER_NAMES.priority,
+  DELIVERY_HEADER_NAMES.delayMs,
   DELIVERY_HEADER_NAMES.ttlMs,
   DELIVERY_HEADER_NAMES.sentAtMs,
 ]);
@@ -81,7 +83,8 @@ export function recordOf(message: Message, publisher: RecordHeader): NewRecord |
   if (correlationData) headers.push(headerOf(MESSAGE_HEADERS.correlationId, correlationData));
   return {
     key: Buffer.from(message.name),
-    value: message.payload,
+    // What clears a retained message is a tombstone, which no schema refuses.
+    value: message.retain && message.payload.length === 0 ? null : message.payload,
     headers: expirySeconds
       ? withDelivery(headers, { ttlMs: Math.min(MAX_DELAY_MS, expirySeconds * SECOND_MS) })
       : headers,

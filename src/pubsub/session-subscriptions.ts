@@ -141,6 +141,9 @@ export class SessionSubscriptions {
       throw error;
     }
     if (this.byFilter.has(given)) return undefined;
+    const { inSession } = tuning.maxShares;
+    if (isShared(given) && [...this.byFilter.keys()].filter(isShared).length >= inSession)
+      return new BucketlogError("too_large", `A session may have ${inSession} shared subscriptions.`);
     const { count, sizeBytes } = tuning.maxSubscriptions;
     if (this.byFilter.size >= count || sum([...this.byFilter.keys(), given], ({ length }) => length) > sizeBytes)
       return new BucketlogError(
@@ -183,7 +186,7 @@ export class SessionSubscriptions {
     const { owner, outbox } = this;
     const { topics } = services.routes;
     for (const name of topics) await store.ensure({ name });
-    const share = await shares.join(subscription.filter, [owner.id], topics, services.tuning.maxShareMembers);
+    const share = await shares.join(subscription.filter, [owner.id], topics, services.tuning.maxShares);
     const member = { sessionId: owner.id, login: owner.login, subscription, outbox };
     this.memberships.set(subscription.filter, member);
     shareReaders.add(share, member);

@@ -164,7 +164,7 @@ class ShareReader {
     const { routes, tuning } = this.services;
     const sessionIds = Array.from(this.members, ({ sessionId }) => sessionId);
     if (sessionIds.length === 0) return;
-    const share = await this.shares.join(this.share.filter, sessionIds, routes.topics, tuning.maxShareMembers);
+    const share = await this.shares.join(this.share.filter, sessionIds, routes.topics, tuning.maxShares);
     this.held = new HeldMessages(this.services, queueNameOf(share, this.topic), SHARE_TIMEOUT_MS);
   }
 }

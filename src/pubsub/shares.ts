@@ -8,6 +8,7 @@ import { QUEUE_RANGES } from "../queues/settings.ts";
 import { Documents, jsonCodec } from "../storage/documents.ts";
 import { MQTT_SPACES } from "../storage/mqtt-spaces.ts";
 import type { PubSubServices } from "./services.ts";
+import type { PubSubTuning } from "./tuning.ts";
 
 const PREFIX = "$share/";
 const MAX_ATTEMPTS = 4;
@@ -61,7 +62,7 @@ export class Shares {
     filter: string,
     sessionIds: readonly string[],
     topics: readonly string[],
-    maxMembers: number,
+    { members: maxMembers, inCluster }: PubSubTuning["maxShares"],
   ): Promise<StoredShare> {
     const withMembers = (current: StoredShare | undefined): StoredShare => {
       const share = current ?? { id: this.services.context.runtime.newId(), filter, topics: [], members: [] };
@@ -75,6 +76,7 @@ export class Shares {
       throw new BucketlogError("too_large", `${quote(filter)} has its limit of ${maxMembers} members.`);
     };
     return this.inTurn(filter, async (name) => {
+      if (!(await this.stored.get(name))) await this.requireFewerThan(inCluster);
       for (let attempt = 1; attempt <= MAX_ATTEMPTS; attempt++) {
         const share = await this.stored.update(name, withMembers);
         if (share.members.length === 0) await this.delete(name, share);
@@ -97,6 +99,14 @@ export class Shares {
 
   async verify(noting: (check: () => unknown) => Promise<void>): Promise<void> {
     for await (const { read } of this.stored.list()) await noting(read);
+  }
+
+  /** Shares that are made at the same moment can pass the limit together. */
+  private async requireFewerThan(limit: number): Promise<void> {
+    const names: string[] = [];
+    for await (const { name } of this.stored.list())
+      if (names.push(name) >= limit)
+        throw new BucketlogError("too_large", `The cluster has its limit of ${limit} shared subscriptions.`);
   }
 
   /** False if another server was making one at the same time. */

@@ -12,7 +12,8 @@ export const DEFAULT_PUBSUB_TUNING = {
   maxSubscriptions: { count: 1000, sizeBytes: 64 * KIB },
   /** Distinct levels in all of a server's filters, and again in the names of the retained messages. */
   maxLevels: 1_000_000,
-  maxShareMembers: 1000,
+  /** Each shared subscription reads every record of every routed topic. */
+  maxShares: { inSession: 16, inCluster: 100, members: 1000 },
   /** After an acknowledgement, a persistent session is saved within this time. */
   saveDelayMs: 2 * SECOND_MS,
   /** The offsets of one that is sent nothing are saved this often, which bounds what it must read after a crash. */

@@ -113,6 +113,11 @@ export class FramedSocket {
     this.adjustReading();
   }
 
+  /** For a connection that is closing. It is cut if a `send` that is under way does not end in a short time. */
+  limitSending(): void {
+    if (this.sending) void this.sending.finally(this.runtime.after(LINGER_MS, () => this.socket.destroy()));
+  }
+
   /** Closes once all that has been passed to `reply` and `send` has been written, or after a short time. */
   end(): void {
     const { socket } = this;

@@ -19,26 +19,32 @@ const stored = (record) => ({ offset: 0, timestamp: 5, key: null, value: Buffer.
 const typed = (type, arbitrary) => arbitrary.map((value) => ({ type, value }));
 const bytes = (constraints) => fc.uint8Array(constraints).map((array) => Buffer.from(array));
 const exactly = (length) => bytes({ minLength: length, maxLength: length });
-const whole = (bits, isSigned) => fc.integer({ min: isSigned ? -(2 ** (bits - 1)) : 0, max: 2 ** (bits - isSigned) - 1 });
+const whole = (bits, isSigned) =>
+  fc.integer({ min: isSigned ? -(2 ** (bits - 1)) : 0, max: 2 ** (bits - isSigned) - 1 });
 const text = fc.string({ unit: "binary" });
 const long = fc.bigInt({ min: -(2n ** 63n), max: 2n ** 63n - 1n });
 const simple = fc.oneof(
   fc.constant(NULL),
   typed("boolean", fc.boolean()),
-  ...Object.entries({ ubyte: [8, 0], ushort: [16, 0], uint: [32, 0], byte: [8, 1], short: [16, 1], int: [32, 1] }).map(([type, shape]) => typed(type, whole(...shape))),
+  ...Object.entries({ ubyte: [8, 0], ushort: [16, 0], uint: [32, 0], byte: [8, 1], short: [16, 1], int: [32, 1] }).map(
+    ([type, shape]) => typed(type, whole(...shape)),
+  ),
   typed("ulong", fc.bigInt({ min: 0n, max: 2n ** 64n - 1n })),
   typed("long", long),
   typed("timestamp", long),
   typed("float", fc.float()),
   typed("double", fc.double()),
   typed("char", fc.oneof(fc.integer({ min: 0, max: 0xd7ff }), fc.integer({ min: 0xe000, max: 0x10ffff }))),
-  ...Object.entries({ uuid: 16, decimal32: 4, decimal64: 8, decimal128: 16 }).map(([type, size]) => typed(type, exactly(size))),
+  ...Object.entries({ uuid: 16, decimal32: 4, decimal64: 8, decimal128: 16 }).map(([type, size]) =>
+    typed(type, exactly(size)),
+  ),
   typed("binary", bytes({ maxLength: 300, size: "max" })),
   typed("string", text),
   typed("symbol", fc.string()),
 );
 const section = (descriptor, arbitrary) => arbitrary.map((item) => ({ descriptor, ...item }));
-const mapOf = (key) => fc.uniqueArray(fc.tuple(key, simple), { minLength: 1, selector: ([{ value }]) => value }).map(map);
+const mapOf = (key) =>
+  fc.uniqueArray(fc.tuple(key, simple), { minLength: 1, selector: ([{ value }]) => value }).map(map);
 const list = typed("list", fc.array(simple));
 const maybe = (arbitrary) => fc.option(arbitrary, { nil: undefined });
 const body = fc.oneof(
@@ -46,26 +52,80 @@ const body = fc.oneof(
   fc.array(section("amqp-sequence", list), { minLength: 1, maxLength: 2 }),
   fc.tuple(section("amqp-value", fc.oneof(simple, list, mapOf(simple)))),
 );
-const [id, name] = [fc.oneof(typed("ulong", fc.bigInt({ min: 0n, max: 9n })), typed("uuid", exactly(16)), typed("binary", bytes()), typed("string", text)), typed("string", text)];
+const [id, name] = [
+  fc.oneof(
+    typed("ulong", fc.bigInt({ min: 0n, max: 9n })),
+    typed("uuid", exactly(16)),
+    typed("binary", bytes()),
+    typed("string", text),
+  ),
+  typed("string", text),
+];
 const properties = fc
-  .tuple(id, ...[typed("binary", bytes()), name, name, name, id, typed("symbol", fc.string()), typed("symbol", fc.string()), typed("timestamp", long), typed("timestamp", long), name, typed("uint", fc.nat()), name].map(maybe))
+  .tuple(
+    id,
+    ...[
+      typed("binary", bytes()),
+      name,
+      name,
+      name,
+      id,
+      typed("symbol", fc.string()),
+      typed("symbol", fc.string()),
+      typed("timestamp", long),
+      typed("timestamp", long),
+      name,
+      typed("uint", fc.nat()),
+      name,
+    ].map(maybe),
+  )
   .map((fields) => composite("properties", fields));
 
 test("a message comes back from its record with every section and type as it was sent", () => {
   const keys = typed("string", fc.oneof(text, fc.constantFrom("__proto__", "constructor")));
-  const parts = [maybe(section("message-annotations", mapOf(typed("symbol", fc.string())))), maybe(properties), maybe(section("application-properties", mapOf(keys))), body, maybe(section("footer", mapOf(typed("symbol", fc.string()))))];
+  const parts = [
+    maybe(section("message-annotations", mapOf(typed("symbol", fc.string())))),
+    maybe(properties),
+    maybe(section("application-properties", mapOf(keys))),
+    body,
+    maybe(section("footer", mapOf(typed("symbol", fc.string())))),
+  ];
   fc.assert(
-    fc.property(fc.boolean(), fc.nat(255), maybe(fc.integer({ min: 1, max: 2 ** 32 - 1 })), fc.tuple(...parts), (isDurable, priority, ttlMs, sections) => {
-      const header = composite("header", [boolean(isDurable), ubyte(priority), ttlMs && uint(ttlMs), boolean(true), uint(0)]);
-      const sent = encoded(header, ...sections.flat().filter(Boolean));
-      expect(messageOf(stored(recordOf(sent, 0)), 1).toString("hex")).toBe(sent.toString("hex"));
-    }),
+    fc.property(
+      fc.boolean(),
+      fc.nat(255),
+      maybe(fc.integer({ min: 1, max: 2 ** 32 - 1 })),
+      fc.tuple(...parts),
+      (isDurable, priority, ttlMs, sections) => {
+        const header = composite("header", [
+          boolean(isDurable),
+          ubyte(priority),
+          ttlMs && uint(ttlMs),
+          boolean(true),
+          uint(0),
+        ]);
+        const sent = encoded(header, ...sections.flat().filter(Boolean));
+        expect(messageOf(stored(recordOf(sent, 0)), 1).toString("hex")).toBe(sent.toString("hex"));
+      },
+    ),
     { numRuns: byLength({ short: 400, long: 50_000 }) },
   );
 });
 
 test("a message is plain to other readers", () => {
-  const sent = { subject: "orders/1", message_id: "m1", correlation_id: "c1", content_type: "text/plain", body: "héllo", application_properties: { city: "Lyon", count: rhea.types.wrap_int(-3), share: rhea.types.wrap_float(0.1), ok: true } };
+  const sent = {
+    subject: "orders/1",
+    message_id: "m1",
+    correlation_id: "c1",
+    content_type: "text/plain",
+    body: "héllo",
+    application_properties: {
+      city: "Lyon",
+      count: rhea.types.wrap_int(-3),
+      share: rhea.types.wrap_float(0.1),
+      ok: true,
+    },
+  };
   const record = recordOf(rhea.message.encode(sent), 0);
   expect([`${record.key}`, `${record.value}`]).toEqual(["orders/1", "héllo"]);
   expect(Object.fromEntries(headersOf(record))).toEqual({
@@ -79,27 +139,75 @@ test("a message is plain to other readers", () => {
     "bucketlog-amqp-layout": '{"body":"string","types":{"count":"int","share":"float","ok":"boolean"}}',
     "bucketlog-priority": "4",
   });
-  expect(rhea.message.decode(messageOf(stored(record), 3))).toMatchObject({ ...sent, application_properties: { city: "Lyon", count: -3, ok: true }, delivery_count: 2 });
+  expect(rhea.message.decode(messageOf(stored(record), 3))).toMatchObject({
+    ...sent,
+    application_properties: { city: "Lyon", count: -3, ok: true },
+    delivery_count: 2,
+  });
 
   const structured = { a: [1, "two", null], big: rhea.types.wrap_ulong(Buffer.alloc(8, 0xff)), bytes: Buffer.of(0xff) };
   const ofMap = recordOf(rhea.message.encode({ group_id: "g", body: structured }), 0);
-  expect([`${ofMap.key}`, `${ofMap.value}`]).toEqual(["g", '{"a":[1,"two",null],"big":18446744073709551615,"bytes":"/w=="}']);
-  expect(`${rhea.message.decode(messageOf(stored({ ...ofMap, value: Buffer.from("changed") }), 1)).body.content}`).toBe("changed");
+  expect([`${ofMap.key}`, `${ofMap.value}`]).toEqual([
+    "g",
+    '{"a":[1,"two",null],"big":18446744073709551615,"bytes":"/w=="}',
+  ]);
+  expect(`${rhea.message.decode(messageOf(stored({ ...ofMap, value: Buffer.from("changed") }), 1)).body.content}`).toBe(
+    "changed",
+  );
+});
+
+test("a message's time to live is what is left of it", () => {
+  const record = { ...stored({ headers: [headerOf("bucketlog-ttl-ms", "60000")] }), timestamp: 5000 };
+  expect([6200, 0, 99_000].map((nowMs) => rhea.message.decode(messageOf(record, 1, nowMs)).ttl)).toEqual([
+    58_800, 60_000, 1,
+  ]);
 });
 
 test("another producer's record is a data section, with its key as the subject and its headers as properties", () => {
-  const headers = [headerOf("a", "first"), headerOf("a", "last"), headerOf("raw", Buffer.of(0xff)), headerOf("bucketlog-ttl-ms", "500")];
+  const headers = [
+    headerOf("a", "first"),
+    headerOf("a", "last"),
+    headerOf("raw", Buffer.of(0xff)),
+    headerOf("bucketlog-ttl-ms", "500"),
+  ];
   const message = rhea.message.decode(messageOf(stored({ key: Buffer.from("k"), headers }), 1));
-  expect(message).toMatchObject({ subject: "k", durable: true, priority: 0, ttl: 500, creation_time: new Date(5), body: { content: Buffer.from("v") } });
+  expect(message).toMatchObject({
+    subject: "k",
+    durable: true,
+    priority: 0,
+    ttl: 500,
+    creation_time: new Date(5),
+    body: { content: Buffer.from("v") },
+  });
   expect(message.application_properties).toEqual({ a: "last", raw: Buffer.of(0xff) });
-  expect(rhea.message.decode(messageOf(stored({ key: Buffer.of(0xff), value: null }), 1))).toMatchObject({ body: null, application_properties: { "bucketlog-key": Buffer.of(0xff) } });
+  expect(rhea.message.decode(messageOf(stored({ key: Buffer.of(0xff), value: null }), 1))).toMatchObject({
+    body: null,
+    application_properties: { "bucketlog-key": Buffer.of(0xff) },
+  });
 });
 
 test("whatever a producer puts in the reserved headers, the message is well formed", () => {
-  const names = ["layout", "annotations", "body", "footer", "message-id", "creation-time", "group-sequence"].map((part) => `bucketlog-amqp-${part}`);
-  const odd = fc.oneof(fc.jsonValue(), fc.constantFrom("string", "list", "ulong", "uuid", "char", "constructor", [1], [-1, 2], [0.5, 0.5], { checksum: 0 }));
-  const layout = fc.record({ body: odd, priority: odd, durable: odd, types: fc.oneof(odd, fc.dictionary(fc.constantFrom("a", ...names), odd)) }).map(JSON.stringify);
-  const header = fc.tuple(fc.constantFrom("a", "bucketlog-content-type", ...names), fc.oneof(layout, fc.base64String(), bytes(), fc.bigInt().map(String)));
+  const names = ["layout", "annotations", "body", "footer", "message-id", "creation-time", "group-sequence"].map(
+    (part) => `bucketlog-amqp-${part}`,
+  );
+  const odd = fc.oneof(
+    fc.jsonValue(),
+    fc.constantFrom("string", "list", "ulong", "uuid", "char", "constructor", [1], [-1, 2], [0.5, 0.5], {
+      checksum: 0,
+    }),
+  );
+  const layout = fc
+    .record({
+      body: odd,
+      priority: odd,
+      durable: odd,
+      types: fc.oneof(odd, fc.dictionary(fc.constantFrom("a", ...names), odd)),
+    })
+    .map(JSON.stringify);
+  const header = fc.tuple(
+    fc.constantFrom("a", "bucketlog-content-type", ...names),
+    fc.oneof(layout, fc.base64String(), bytes(), fc.bigInt().map(String)),
+  );
   fc.assert(
     fc.property(fc.array(header), layout, bytes({ maxLength: 2 }), (pairs, last, value) => {
       const headers = [["bucketlog-amqp-layout", last], ...pairs].map((pair) => headerOf(...pair));
@@ -132,10 +240,17 @@ scenario("a malformed or oversized frame closes its own connection, with the cau
   for (const [bytes, condition, cause] of cases) {
     const client = await server.connect();
     client.write(bytes);
-    expect((await client.rest()).map(({ fields }) => fields[0])).toEqual([["error", `amqp:${condition}`, expect.stringMatching(cause)]]);
+    expect((await client.rest()).map(({ fields }) => fields[0])).toEqual([
+      ["error", `amqp:${condition}`, expect.stringMatching(cause)],
+    ]);
     expect(client.isClosed).toBe(true);
   }
-  const early = [[hex("414d5150 00000901"), /0-9-1/], [hex("16030102 00010001"), /TLS/], [Buffer.concat([PROTOCOL_HEADER.sasl, hex("00010000")]), /to 16384/], [PROTOCOL_HEADER.sasl, /within 30 s/]];
+  const early = [
+    [hex("414d5150 00000901"), /0-9-1/],
+    [hex("16030102 00010001"), /TLS/],
+    [Buffer.concat([PROTOCOL_HEADER.sasl, hex("00010000")]), /to 16384/],
+    [PROTOCOL_HEADER.sasl, /within 30 s/],
+  ];
   for (const [bytes, cause] of early) {
     const client = server.accept();
     client.write(bytes);
@@ -159,9 +274,28 @@ scenario("fuzzing: damaged conversations end cleanly, and leave nothing held", a
   const server = await amqpServer(world, { idleMs: 3_600_000, queue: { maxAttempts: 2, deadLetterTopic: null } });
   const bystander = await server.connect();
   const attach = (handle, isReceiver) =>
-    frame("attach", [string(`l${handle}`), uint(handle), boolean(isReceiver), ubyte(2), ubyte(0), composite("source", [string("jobs")]), composite("target", [string("jobs")]), NULL, NULL, uint(0)]);
-  const message = rhea.message.encode({ ttl: 9000, priority: 7, subject: "s", message_annotations: { "x-opt-delivery-delay": 5 }, application_properties: { a: 1.5 }, body: { list: [1, "a"] } });
-  const transfer = (id, payload, more) => frame("transfer", [uint(0), uint(id), binary(Buffer.of(id)), uint(0), NULL, boolean(more)], payload);
+    frame("attach", [
+      string(`l${handle}`),
+      uint(handle),
+      boolean(isReceiver),
+      ubyte(2),
+      ubyte(0),
+      composite("source", [string("jobs")]),
+      composite("target", [string("jobs")]),
+      NULL,
+      NULL,
+      uint(0),
+    ]);
+  const message = rhea.message.encode({
+    ttl: 9000,
+    priority: 7,
+    subject: "s",
+    message_annotations: { "x-opt-delivery-delay": 5 },
+    application_properties: { a: 1.5 },
+    body: { list: [1, "a"] },
+  });
+  const transfer = (id, payload, more) =>
+    frame("transfer", [uint(0), uint(id), binary(Buffer.of(id)), uint(0), NULL, boolean(more)], payload);
   const conversation = [
     PROTOCOL_HEADER.sasl,
     saslPlain("p"),
@@ -175,7 +309,13 @@ scenario("fuzzing: damaged conversations end cleanly, and leave nothing held", a
     transfer(1, message.subarray(0, 9), true),
     transfer(1, message.subarray(9), false),
     transfer(2, encoded(data("x".repeat(600))), false),
-    frame("disposition", [boolean(true), uint(0), uint(1), boolean(false), composite("rejected", [composite("error", [symbol("e")])])]),
+    frame("disposition", [
+      boolean(true),
+      uint(0),
+      uint(1),
+      boolean(false),
+      composite("rejected", [composite("error", [symbol("e")])]),
+    ]),
     frame("detach", [uint(1), boolean(true)]),
     frame("end"),
     frame("close"),
@@ -194,6 +334,11 @@ scenario("fuzzing: damaged conversations end cleanly, and leave nothing held", a
   expect(received).toBeGreaterThan(15);
   expect(world.warnings.filter((warning) => !/^(Closed the|More) AMQP/.test(warning))).toEqual([]);
   const { connections } = server.services;
-  expect([connections.size, connections.budget.waitingBytes, connections.budget.incompleteBytes, bystander.isClosed]).toEqual([1, 0, 0, false]);
+  expect([
+    connections.size,
+    connections.budget.waitingBytes,
+    connections.budget.incompleteBytes,
+    bystander.isClosed,
+  ]).toEqual([1, 0, 0, false]);
   expect([server.process.answerBudget.heldBytes, (await server.counts()).inFlight]).toEqual([0, 0]);
 });

@@ -25,9 +25,23 @@ beforeAll(async () => {
 });
 afterAll(cleanUp);
 
-const python = async (library, url) => JSON.parse(await succeed([tool("messaging/bin/python"), join(import.meta.dirname, "python/messaging.py"), library, url, key]));
+const python = async (library, url) =>
+  JSON.parse(
+    await succeed([tool("messaging/bin/python"), join(import.meta.dirname, "python/messaging.py"), library, url, key]),
+  );
 const countsOf = async (queue) => (await admin.describeQueue(queue)).counts;
-const mosquitto = (program, flags, url = server.mqttUrl) => [tool(`mosquitto/bin/mosquitto_${program}`), "-h", "127.0.0.1", "-p", new URL(url).port, "-u", "any", "-P", key, ...flags.split(" ")];
+const mosquitto = (program, flags, url = server.mqttUrl) => [
+  tool(`mosquitto/bin/mosquitto_${program}`),
+  "-h",
+  "127.0.0.1",
+  "-p",
+  new URL(url).port,
+  "-u",
+  "any",
+  "-P",
+  key,
+  ...flags.split(" "),
+];
 
 test.each(["311", "5"])("mosquitto's clients publish, retain, resume and leave a will, with -V %s", async (version) => {
   const common = `-V ${version}`;
@@ -37,7 +51,9 @@ test.each(["311", "5"])("mosquitto's clients publish, retain, resume and leave a
 
   const lines = Array.from({ length: 300 }, (_, index) => `${index}\n`).join("");
   await succeed(mosquitto("pub", `${common} -t m${version}/a -l -q 2 -c -i out${version}`), lines);
-  const dying = start(mosquitto("sub", `${common} -i dying -t none --will-topic m${version}/will --will-payload gone --will-qos 2`));
+  const dying = start(
+    mosquitto("sub", `${common} -i dying -t none --will-topic m${version}/will --will-payload gone --will-qos 2`),
+  );
   await until("it to connect", async () => (await admin.describeMqttSession("dying")).connected);
   await dying.stop();
   expect((await succeed(mosquitto("sub", `${subscribe} -C 301 -R`))).replace("gone\n", "")).toBe(lines);
@@ -46,17 +62,37 @@ test.each(["311", "5"])("mosquitto's clients publish, retain, resume and leave a
 });
 
 test.each(["TCP", "WebSocket"])("paho-mqtt resumes a session over %s, in both versions", async (transport) => {
-  const both = { wasPresent: [false, true], granted: 2, messages: [["at 1", 1], ["at 2", 2], ["gone", 1]] };
+  const both = {
+    wasPresent: [false, true],
+    granted: 2,
+    messages: [
+      ["at 1", 1],
+      ["at 2", 2],
+      ["gone", 1],
+    ],
+  };
   expect(await python("paho", transport === "TCP" ? server.mqttUrl : server.url.replace("http", "ws"))).toEqual({
     "3.1.1": { ...both, userProperties: null },
-    5: { ...both, userProperties: [["b", "1"], ["a", "2"], ["b", "3"]] },
+    5: {
+      ...both,
+      userProperties: [
+        ["b", "1"],
+        ["a", "2"],
+        ["b", "3"],
+      ],
+    },
   });
 });
 
 test("Qpid JMS sends every kind of message, with priorities and delays, and is told what is not supported", async () => {
   const printed = await succeed([...java("Jms"), server.amqpUrl, key, "jms"]);
   const refusal = (cause) => expect.stringMatching(cause);
-  expect(printed.trim().split("\n").map((line) => line.split("\t"))).toEqual([
+  expect(
+    printed
+      .trim()
+      .split("\n")
+      .map((line) => line.split("\t")),
+  ).toEqual([
     ["login", refusal(/failed to authenticate/)],
     ["text", "[héllo, Short, c1, greeting, true, false]"],
     ["others", `[7, ${2n ** 60n}, 0.5, object]`],
@@ -66,6 +102,7 @@ test("Qpid JMS sends every kind of message, with priorities and delays, and is t
     ["usual", "[4, true, false]"],
     ["low", "[1, true, false]"],
     ["delayed", "[4, true, false]"],
+    ["short-lived", "[7]"],
     ["transaction", refusal(/Transactions are not supported/)],
     ["selector", refusal(/Selectors and other filters are not supported/)],
     ["topic", refusal(/Subscriptions to topics are not supported/)],
@@ -73,7 +110,7 @@ test("Qpid JMS sends every kind of message, with priorities and delays, and is t
     ["browser", refusal(/Queue browsers are not supported/)],
     ["missing", refusal(/no queue "missing"/)],
   ]);
-  expect(await countsOf("jms")).toMatchObject({ acknowledged: 10, ready: 0, inFlight: 0 });
+  expect(await countsOf("jms")).toMatchObject({ acknowledged: 17, ready: 0, inFlight: 0, dead: 0 });
 });
 
 test("Qpid Proton gets its bodies and types back", async () => {
@@ -104,14 +141,29 @@ test("both ports speak TLS, and MQTT's also WebSocket inside it", async () => {
   const flags = ["mqtt", "amqp"].flatMap((name) => [`--${name}-tls-cert`, cert, `--${name}-tls-key`, keyFile]);
   const secure = await startServer(["--data-dir", folder, ...PORTS, ...flags]);
   const ca = readFileSync(cert);
-  const client = await mqtt.connectAsync(`${secure.mqttUrl.replace("mqtts", "wss")}/mqtt`, { ca, username: "any", password: key });
+  const client = await mqtt.connectAsync(`${secure.mqttUrl.replace("mqtts", "wss")}/mqtt`, {
+    ca,
+    username: "any",
+    password: key,
+  });
   await client.subscribeAsync("tls");
   const received = [];
   client.on("message", (_, payload) => received.push(`${payload}`));
   await succeed(mosquitto("pub", `-t tls -m mosquitto -q 1 --cafile ${cert}`, secure.mqttUrl));
 
   const { port } = new URL(secure.amqpUrl);
-  const connection = rhea.create_container().connect({ transport: "tls", host: "127.0.0.1", servername: "", port, ca, username: "any", password: key, reconnect: false });
+  const connection = rhea
+    .create_container()
+    .connect({
+      transport: "tls",
+      host: "127.0.0.1",
+      servername: "",
+      port,
+      ca,
+      username: "any",
+      password: key,
+      reconnect: false,
+    });
   const sender = connection.open_sender("mqtt");
   await once(sender, "sendable");
   sender.send({ subject: "tls", body: "rhea" });

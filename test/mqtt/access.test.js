@@ -13,7 +13,8 @@ async function withKeys(world, options) {
   const server = await mqttServer(world, options);
   const operator = world.process({ autoCreateTopics: true });
   const admin = await operator.keys.create({ name: "admin", permissions: [CLUSTER_ADMIN] });
-  const keyWith = (permissions, more) => operator.keys.create({ name: "k", permissions: permissions.map(parsePermission), ...more });
+  const keyWith = (permissions, more) =>
+    operator.keys.create({ name: "k", permissions: permissions.map(parsePermission), ...more });
   return { server, operator, admin, keyWith };
 }
 
@@ -24,7 +25,10 @@ scenario("a key is the password, and a missing or wrong one is refused in each v
     return connack.reasonCode ?? connack.returnCode;
   };
   const attempts = [{}, { password: "x".repeat(40) }, { password: admin.key }, { username: admin.key }];
-  for (const [version, codes] of [[4, [5, 4, 0, 0]], [5, [0x87, 0x86, 0, 0]]])
+  for (const [version, codes] of [
+    [4, [5, 4, 0, 0]],
+    [5, [0x87, 0x86, 0, 0]],
+  ])
     expect(await Promise.all(attempts.map((fields) => codeFor({ version, ...fields })))).toEqual(codes);
   expect(world.warnings.join()).not.toContain("xxxx");
 });
@@ -34,7 +38,10 @@ scenario("a device's key can be limited to topic filters", async (world) => {
   const { key: password } = await keyWith(["write:mqtt:devices/42/up/#", "read:mqtt:devices/42/down/+"]);
   const device = await server.connect({ password });
   expect((await device.publish("devices/42/up", "mine")).reasonCode).toBe(0);
-  expect(await device.publish("devices/43/up", "theirs", { retain: true })).toMatchObject({ reasonCode: 0x87, properties: { reasonString: expect.stringContaining('"devices/43/up"') } });
+  expect(await device.publish("devices/43/up", "theirs", { retain: true })).toMatchObject({
+    reasonCode: 0x87,
+    properties: { reasonString: expect.stringContaining('"devices/43/up"') },
+  });
   expect(await readValues(operator, "mqtt")).toEqual(["mine"]);
   const filters = ["#", "devices/+/down/x", "devices/42/down/#", "$share/g/devices/42/down/x", "devices/42/down/+"];
   const codes = [];
@@ -42,19 +49,24 @@ scenario("a device's key can be limited to topic filters", async (world) => {
   expect(codes).toEqual([0x87, 0x87, 0x87, 0x87, 1]);
   await (await server.connect({ password: admin.key })).publish("devices/42/down/x", "for it");
   expect(await device.payloads()).toEqual(["for it"]);
-  expect((await server.connect({ password, will: { topic: "devices/43/up", payload: "x" } })).connack.reasonCode).toBe(0x87);
+  expect((await server.connect({ password, will: { topic: "devices/43/up", payload: "x" } })).connack.reasonCode).toBe(
+    0x87,
+  );
 });
 
-scenario("a permission on a topic covers what is routed there, retained messages too, and nothing else", async (world) => {
-  const { server, admin, keyWith } = await withKeys(world, { routes: ["sensors/#=readings"] });
-  const publisher = await server.connect({ password: admin.key });
-  for (const name of ["sensors/1", "secret"]) await publisher.publish(name, `retained ${name}`, { retain: true });
-  const reader = await server.connect({ password: (await keyWith(["read:topic:readings"])).key });
-  await reader.subscribe("#");
-  for (const name of ["sensors/1", "secret"]) await publisher.publish(name, name);
-  expect(await reader.payloads()).toEqual(["retained sensors/1", "sensors/1"]);
-  expect((await reader.publish("sensors/1", "x")).reasonCode).toBe(0x87);
-});
+scenario(
+  "a permission on a topic covers what is routed there, retained messages too, and nothing else",
+  async (world) => {
+    const { server, admin, keyWith } = await withKeys(world, { routes: ["sensors/#=readings"] });
+    const publisher = await server.connect({ password: admin.key });
+    for (const name of ["sensors/1", "secret"]) await publisher.publish(name, `retained ${name}`, { retain: true });
+    const reader = await server.connect({ password: (await keyWith(["read:topic:readings"])).key });
+    await reader.subscribe("#");
+    for (const name of ["sensors/1", "secret"]) await publisher.publish(name, name);
+    expect(await reader.payloads()).toEqual(["retained sensors/1", "sensors/1"]);
+    expect((await reader.publish("sensors/1", "x")).reasonCode).toBe(0x87);
+  },
+);
 
 scenario("a session belongs to its key for as long as that works", async (world, time) => {
   const { server, operator, keyWith } = await withKeys(world);
@@ -73,31 +85,45 @@ const ENDINGS = {
   expired: () => undefined,
 };
 for (const [reason, end] of Object.entries(ENDINGS))
-  scenario(`an idle connection whose key is ${reason} is closed, and its will is not published`, async (world, time) => {
-    const { server, operator, keyWith } = await withKeys(world);
-    const key = await keyWith(["write:mqtt:a"], reason === "expired" ? { expiresAt: time.nowMs() + 60_000 } : {});
-    const client = await server.connect({ password: key.key, will: { topic: "a", payload: "will" } });
-    await time.sleep(60_000);
-    await end(operator, key);
-    expect(await client.next(5000)).toMatchObject({ cmd: "disconnect", reasonCode: 0x87, properties: { reasonString: expect.stringContaining(reason) } });
-    await time.sleep(5000);
-    expect(await readValues(operator, "mqtt")).toEqual([]);
-  });
+  scenario(
+    `an idle connection whose key is ${reason} is closed, and its will is not published`,
+    async (world, time) => {
+      const { server, operator, keyWith } = await withKeys(world);
+      const key = await keyWith(["write:mqtt:a"], reason === "expired" ? { expiresAt: time.nowMs() + 60_000 } : {});
+      const client = await server.connect({ password: key.key, will: { topic: "a", payload: "will" } });
+      await time.sleep(60_000);
+      await end(operator, key);
+      expect(await client.next(5000)).toMatchObject({
+        cmd: "disconnect",
+        reasonCode: 0x87,
+        properties: { reasonString: expect.stringContaining(reason) },
+      });
+      await time.sleep(5000);
+      expect(await readValues(operator, "mqtt")).toEqual([]);
+    },
+  );
 
-scenario("a change takes effect within five seconds, even on a connection that logged in from the cache just after it", async (world, time) => {
-  const { server, operator, keyWith } = await withKeys(world);
-  const [{ id, key: password }, bystander] = [await keyWith(["read:mqtt:#"]), await keyWith(["read:mqtt:#"])];
-  await server.connect({ password: bystander.key });
-  await time.sleep(20_000);
-  await server.process.keys.authenticate(password);
-  await operator.keys.editPermissions(id, () => [parsePermission("read:mqtt:b")], time.nowMs());
-  await time.sleep(3000);
-  const client = await server.connect({ password });
-  await client.subscribe("#");
-  await time.sleep(2000);
-  await produce(operator, "mqtt", ["a", "b"].map((key) => ({ key, value: key })));
-  expect(await client.payloads()).toEqual(["b"]);
-});
+scenario(
+  "a change takes effect within five seconds, even on a connection that logged in from the cache just after it",
+  async (world, time) => {
+    const { server, operator, keyWith } = await withKeys(world);
+    const [{ id, key: password }, bystander] = [await keyWith(["read:mqtt:#"]), await keyWith(["read:mqtt:#"])];
+    await server.connect({ password: bystander.key });
+    await time.sleep(20_000);
+    await server.process.keys.authenticate(password);
+    await operator.keys.editPermissions(id, () => [parsePermission("read:mqtt:b")], time.nowMs());
+    await time.sleep(3000);
+    const client = await server.connect({ password });
+    await client.subscribe("#");
+    await time.sleep(2000);
+    await produce(
+      operator,
+      "mqtt",
+      ["a", "b"].map((key) => ({ key, value: key })),
+    );
+    expect(await client.payloads()).toEqual(["b"]);
+  },
+);
 
 scenario("connections without a key are closed once the cluster has one", async (world) => {
   const client = await (await mqttServer(world)).connect({ password: "ignored" });
@@ -130,7 +156,10 @@ test("a token logs in, and its connection is closed when it expires", async () =
   await roles.withdraw("jwt:pump", "manual");
   expect((await client.publish("a", "x")).reasonCode).toBe(0x87);
   time.skip(3_700_000);
-  expect(await client.publish("a", "x")).toMatchObject({ cmd: "disconnect", properties: { reasonString: expect.stringContaining("expired") } });
+  expect(await client.publish("a", "x")).toMatchObject({
+    cmd: "disconnect",
+    properties: { reasonString: expect.stringContaining("expired") },
+  });
   await server.services.stop();
 });
 
@@ -141,13 +170,21 @@ test("a topic's schema validation applies to messages and to wills", async () =>
   await server.process.topics.create({ name: "mqtt", config: { "schema.validation": "full" } });
   const client = await server.connect();
   expect((await client.publish("a", Buffer.of(0, 0, 0, 0, 1))).reasonCode).toBe(0);
-  expect(await client.publish("a", "plain", { retain: true })).toMatchObject({ reasonCode: 0x99, properties: { reasonString: expect.stringMatching(/^message\.value: /) } });
+  expect(await client.publish("a", "plain", { retain: true })).toMatchObject({
+    reasonCode: 0x99,
+    properties: { reasonString: expect.stringMatching(/^message\.value: /) },
+  });
   expect((await server.connect({ will: { topic: "a", payload: "plain" } })).connack.reasonCode).toBe(0x99);
-  expect([(await readValues(server.process, "mqtt")).length, await server.process.topics.find("mqtt-retained")]).toEqual([1, undefined]);
+  expect([
+    (await readValues(server.process, "mqtt")).length,
+    await server.process.topics.find("mqtt-retained"),
+  ]).toEqual([1, undefined]);
+  expect((await client.publish("a", "", { retain: true })).reasonCode, "clearing a retained message").toBe(0);
   await server.services.stop();
 });
 
 test("a permission on an MQTT filter must name one", () => {
-  for (const name of ["a/#/b", "a+", "", "x".repeat(256)]) expect(problemWith({ access: "read", resource: "mqtt", name })).toMatch(/MQTT topic filter/);
+  for (const name of ["a/#/b", "a+", "", "x".repeat(256)])
+    expect(problemWith({ access: "read", resource: "mqtt", name })).toMatch(/MQTT topic filter/);
   expect(problemWith(parsePermission("write:mqtt:a b/+/*:é/#"))).toBeUndefined();
 });

@@ -25,6 +25,7 @@ public class Jms {
       MessageProducer producer = session.createProducer(queue);
       bodies(session, queue, producer);
       delivery(connection, session, queue, producer);
+      shortLivedConsumers(factory, args[1], session, queue, producer);
       refused("transaction", () -> connection.createSession(Session.SESSION_TRANSACTED));
       refused("selector", () -> session.createConsumer(queue, "a = 1"));
       refused("topic", () -> session.createConsumer(session.createTopic(args[2])));
@@ -79,6 +80,21 @@ public class Jms {
             count == 0 && message.getJMSRedelivered());
       }
     }
+  }
+
+  /** Each fetches all the messages ahead, and there are more of them than a message has attempts. */
+  static void shortLivedConsumers(JmsConnectionFactory factory, String key, Session session, Queue queue, MessageProducer producer) throws JMSException {
+    for (int count = 0; count < 7; count++) producer.send(session.createTextMessage("job"));
+    int firstDeliveries = 0;
+    for (int count = 0; count < 7; count++) {
+      try (Connection connection = factory.createConnection("any", key)) {
+        connection.start();
+        Message message = connection.createSession(Session.CLIENT_ACKNOWLEDGE).createConsumer(queue).receive(10_000);
+        message.acknowledge();
+        if (!message.getJMSRedelivered()) firstDeliveries++;
+      }
+    }
+    show("short-lived", firstDeliveries);
   }
 
   static void refused(String what, Callable<?> attempt) throws Exception {
