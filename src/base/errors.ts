@@ -14,6 +14,7 @@ const RETRIABLE_BY_CODE = {
   transaction_not_found: false,
   key_not_found: false,
   topic_exists: false,
+  queue_exists: false,
   group_active: false,
   member_fenced: false,
   receipt_stale: false,

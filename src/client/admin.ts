@@ -18,6 +18,7 @@ import {
   type OffsetChange,
   type OffsetCommit,
   type Permission,
+  type Placement,
   type QueueDescription,
   type RoleDescription,
   type Start,
@@ -28,6 +29,7 @@ import {
   type TransactionDescription,
 } from "./api-types.ts";
 import { BucketlogClientError } from "./errors.ts";
+import { listPages } from "./list-pages.ts";
 import type { Call, Transport } from "./transport.ts";
 
 /** Settings by Kafka's names. Null restores a default. */
@@ -177,6 +179,11 @@ export class Admin {
       .outcome;
   }
 
+  /** Throws `queue_exists` if there is a queue of this name. */
+  createQueue(name: string, { signal, ...definition }: QueueDefinition): Promise<QueueDescription> {
+    return this.send("POST", "/v1/queues", { json: { name, ...definition }, signal });
+  }
+
   /** Creates the queue, or replaces its settings. Those that are left out go back to their defaults. */
   putQueue(name: string, { signal, ...definition }: QueueDefinition): Promise<QueueDescription> {
     return this.send("PUT", queuePath(name), { json: definition, idempotent: true, signal });
@@ -190,9 +197,16 @@ export class Admin {
     return this.send("GET", queuePath(name), { signal });
   }
 
-  /** Sends the queue's dead letters back to it, each once. If `complete` is false, the rest follow automatically. */
-  redriveQueue(name: string, { signal }: Abortable = {}): Promise<{ redriven: number; complete: boolean }> {
-    return this.send("POST", `${queuePath(name)}/redrive`, { idempotent: true, signal });
+  /**
+   * Sends the queue's dead letters back to it, each once. If `complete` is false, the rest follow automatically. `only` is
+   * the place of one in the dead-letter topic.
+   */
+  redriveQueue(
+    name: string,
+    { only, signal }: Abortable & { only?: Placement } = {},
+  ): Promise<{ redriven: number; complete: boolean }> {
+    const query = only && { partition: only.partition, offset: String(only.offset) };
+    return this.send("POST", `${queuePath(name)}/redrive`, { query, idempotent: true, signal });
   }
 
   deleteQueue(name: string, { signal }: Abortable = {}): Promise<void> {
@@ -313,20 +327,16 @@ export class Admin {
     return this.transport.send({ ...call, method, path, body: json && JSON.stringify(json) });
   }
 
-  private async listAll<Name extends string, Summary>(
-    name: Name,
+  private async listAll<Summary>(
+    name: string,
     { signal, onDamaged }: ListOptions,
     path = `/v1/${name}`,
   ): Promise<Summary[]> {
     const all: Summary[] = [];
-    let after: string | undefined;
-    do {
-      const call = { method: "GET", path, query: { after }, signal } as const;
-      const page = await this.transport.send<Record<Name, Summary[]> & { damaged?: string[]; next?: string }>(call);
-      for (const damaged of page.damaged ?? []) onDamaged?.(damaged);
-      all.push(...page[name]);
-      after = page.next;
-    } while (after !== undefined);
+    for await (const { rows, damaged } of listPages<Summary>(this.transport, name, { path, signal })) {
+      for (const one of damaged) onDamaged?.(one);
+      all.push(...rows);
+    }
     return all;
   }
 }

@@ -10,7 +10,14 @@ export type TopicSummary = Wire<"topicSummary">;
 export type TopicDescription = Wire<"topicDescription">;
 export type PartitionDescription = TopicDescription["partitions"][number];
 export type GroupSummary = Wire<"groupSummary">;
-export type GroupDescription = Wire<"groupDescription">;
+export type GroupWithLag = Wire<"groupWithLag">;
+type Optional<Shape, Name extends keyof Shape> = Omit<Shape, Name> & Partial<Pick<Shape, Name>>;
+/** An older server returns none of the optional fields. */
+export type GroupDescription = Replacing<
+  Optional<Wire<"groupDescription">, "isLagComplete">,
+  { members: Optional<Wire<"groupDescription">["members"][number], "clientId" | "clientHost">[] }
+>;
+export type RedrivenAnswer = Wire<"redrivenAnswer">;
 export type OffsetCommit = Wire<"offsetCommit">;
 export type OffsetChange = Wire<"offsetChange">;
 export type QueueDescription = Wire<"queueDescription">;

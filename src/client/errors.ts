@@ -29,6 +29,7 @@ export type ErrorCode =
   | "transaction_not_found"
   | "key_not_found"
   | "topic_exists"
+  | "queue_exists"
   | "group_active"
   | "idempotency_key_reused"
   | "out_of_sequence"

@@ -21,6 +21,8 @@ export interface MembershipOptions {
   sessionTimeoutMs?: number;
   /** Lets a restarted consumer take over at once. A consumer still running with this id gets `member_fenced`. */
   instanceId?: string;
+  /** Shown when the group is described, with the address that this consumer joined from. */
+  clientId?: string;
   /** For each poll. 500 and 1 MiB by default. */
   maxRecords?: number;
   maxBytes?: number;
@@ -59,10 +61,10 @@ export class GroupMembership {
   }
 
   async poll(fields: { waitMs: number } & Record<string, unknown>, ending: Ending): Promise<PollAnswer> {
-    const { topics, autoOffsetReset, sessionTimeoutMs, maxRecords, maxBytes, minBytes } = this.options;
+    const { topics, autoOffsetReset, sessionTimeoutMs, maxRecords, maxBytes, minBytes, clientId } = this.options;
     const { instanceId } = this;
     const cursor = this.isReplacing ? undefined : this.cursor;
-    const settings = { topics, autoOffsetReset, sessionTimeoutMs, maxRecords, maxBytes, minBytes };
+    const settings = { topics, autoOffsetReset, sessionTimeoutMs, maxRecords, maxBytes, minBytes, clientId };
     const body = { ...settings, instanceId, cursor, ...fields };
     try {
       const answer = await this.sendWatched<PollAnswer>("poll", body, {

@@ -6,6 +6,8 @@ export interface SearchQuery extends Abortable {
   key?: string;
   encoding?: "schema-text";
   header?: string;
+  headerName?: string;
+  headerValue?: string;
   text?: string;
   partition?: number;
   offset?: number | "earliest" | "latest";

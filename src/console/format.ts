@@ -1,4 +1,5 @@
 import { DAY_MS, HOUR_MS, KIB, MINUTE_MS, SECOND_MS } from "../base/sizes.ts";
+import { wallTime } from "./zone.ts";
 
 const SIZE_UNITS = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"];
 const TIME_UNITS = [
@@ -26,19 +27,19 @@ export function duration(ms: number): string {
   return `${number(Math.round((10 * ms) / unitMs) / 10)} ${unit}`;
 }
 
-/** Formats a time in the browser's zone, as a `datetime-local` field expects. */
-export function localTime(ms: number): string {
-  const shifted = new Date(ms - new Date(ms).getTimezoneOffset() * MINUTE_MS);
-  return Number.isNaN(shifted.getTime()) ? String(ms) : shifted.toISOString().slice(0, -1);
-}
-
 export function time(ms: number, { exact = false } = {}): string {
   if (ms < 0) return "none";
-  const text = localTime(ms).replace("T", " ");
+  const text = wallTime(ms).replace("T", " ");
   return exact ? text : text.replace(/\.\d+$/, "");
 }
 
-/** Enough of an id to tell it from the others. */
+/** Enough of a generated id to tell it from the others. A Kafka member's begins with its client id, so this is its end. */
 export function shortId(id: string): string {
-  return id.slice(0, 8);
+  return id.slice(-8);
+}
+
+/** In whole seconds, for a time that counts up in view. */
+export function age(sinceMs: number, nowMs: number): string {
+  const ms = Math.max(0, Math.floor((nowMs - sinceMs) / SECOND_MS) * SECOND_MS);
+  return ms === 0 ? "0 s" : duration(ms);
 }

@@ -19,7 +19,7 @@ export function go(path: readonly (string | number)[], query?: Query): void {
   location.hash = href(path, query);
 }
 
-function currentRoute(): Route {
+export function currentRoute(): Route {
   const [path = "", ...search] = location.hash.slice(1).split("?");
   const query = Object.fromEntries([...new URLSearchParams(search.join("?"))].filter(([, value]) => value !== ""));
   try {

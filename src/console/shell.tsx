@@ -3,46 +3,84 @@ import { useEffect, useRef } from "preact/hooks";
 import { GroupPage } from "./pages/group.tsx";
 import { GroupsPage } from "./pages/groups.tsx";
 import { KeysPage } from "./pages/keys.tsx";
+import { MqttSessionPage, MqttSessionsPage } from "./pages/mqtt-sessions.tsx";
+import { OverviewPage } from "./pages/overview.tsx";
 import { QueuePage } from "./pages/queue.tsx";
 import { QueuesPage } from "./pages/queues.tsx";
 import { RecordPage } from "./pages/record.tsx";
 import { ReferencePage } from "./pages/api-reference.tsx";
 import { RolesPage } from "./pages/roles.tsx";
+import { SchemasPage, SubjectPage } from "./pages/schemas.tsx";
 import { ServersPage } from "./pages/servers.tsx";
 import { SubscriptionPage } from "./pages/subscription.tsx";
 import { SubscriptionsPage } from "./pages/subscriptions.tsx";
 import { TopicPage } from "./pages/topic.tsx";
 import { TopicsPage } from "./pages/topics.tsx";
+import { TransactionsPage } from "./pages/transactions.tsx";
+import { OverlayHost } from "./components/overlays.tsx";
 import { Page } from "./components/layout.tsx";
 import { Empty } from "./components/load-states.tsx";
-import { href, type Route, useRoute } from "./route.ts";
+import { amend, href, type Query, type Route, useRoute } from "./route.ts";
 import { useSession } from "./session.ts";
 import { switchTheme } from "./theme.ts";
+import { OWN_ZONE, zoneInUse } from "./zone.ts";
 
-const SECTIONS = {
-  topics: "Topics",
-  groups: "Groups",
-  queues: "Queues",
-  subscriptions: "Subscriptions",
-  servers: "Servers",
-  keys: "Keys",
-  api: "API",
-};
+interface Section {
+  label: string;
+  /** The permission on the cluster without which it has nothing to show. */
+  access?: "read" | "admin";
+  /** `path` is what follows the section's name. */
+  pageOf: (path: string[], query: Query) => JSX.Element;
+}
 
-function pageOf({ path, query }: Route): JSX.Element {
-  const [section = "topics", name, tab, partition, offset] = path;
-  const key = path.slice(0, 2).join("/");
-  if (section === "topics" && name && tab === "records" && partition && offset)
-    return <RecordPage key={key} topic={name} partition={partition} offset={offset} />;
-  if (section === "topics")
-    return name ? <TopicPage key={key} name={name} tab={tab} query={query} /> : <TopicsPage query={query} />;
-  if (section === "groups") return name ? <GroupPage key={key} name={name} /> : <GroupsPage query={query} />;
-  if (section === "queues") return name ? <QueuePage key={key} name={name} /> : <QueuesPage query={query} />;
-  if (section === "subscriptions")
-    return name ? <SubscriptionPage key={key} name={name} /> : <SubscriptionsPage query={query} />;
-  if (section === "servers") return <ServersPage />;
-  if (section === "keys") return name === "roles" ? <RolesPage query={query} /> : <KeysPage query={query} />;
-  if (section === "api") return <ReferencePage chosen={name} />;
+function topicPageOf([name, tab, partition, offset]: string[], query: Query): JSX.Element {
+  if (name && tab === "records" && partition && offset)
+    return <RecordPage topic={name} partition={partition} offset={offset} query={query} />;
+  return name ? <TopicPage name={name} tab={tab} query={query} /> : <TopicsPage />;
+}
+
+const SECTIONS = new Map<string, Section>([
+  ["overview", { label: "Overview", pageOf: () => <OverviewPage /> }],
+  ["topics", { label: "Topics", pageOf: topicPageOf }],
+  ["groups", { label: "Groups", pageOf: ([name]) => (name ? <GroupPage name={name} /> : <GroupsPage />) }],
+  ["queues", { label: "Queues", pageOf: ([name]) => (name ? <QueuePage name={name} /> : <QueuesPage />) }],
+  [
+    "subscriptions",
+    { label: "Subscriptions", pageOf: ([name]) => (name ? <SubscriptionPage name={name} /> : <SubscriptionsPage />) },
+  ],
+  [
+    "schemas",
+    {
+      label: "Schemas",
+      pageOf: ([name], query) => (name ? <SubjectPage name={name} query={query} /> : <SchemasPage />),
+    },
+  ],
+  ["transactions", { label: "Transactions", pageOf: () => <TransactionsPage /> }],
+  [
+    "mqtt",
+    {
+      label: "MQTT",
+      access: "read",
+      pageOf: ([id]) => (id ? <MqttSessionPage clientId={id} /> : <MqttSessionsPage />),
+    },
+  ],
+  ["servers", { label: "Servers", access: "read", pageOf: () => <ServersPage /> }],
+  ["keys", { label: "Keys", access: "admin", pageOf: ([name]) => (name === "roles" ? <RolesPage /> : <KeysPage />) }],
+  ["api", { label: "API", pageOf: ([name]) => <ReferencePage chosen={name} /> }],
+]);
+const HOME = "overview";
+
+function CurrentPage({ route: { path, query } }: { route: Route }): JSX.Element {
+  const { grants } = useSession();
+  const [name = HOME, ...rest] = path;
+  const section = SECTIONS.get(name);
+  if (section && (!section.access || grants.allow(section.access, "cluster"))) return section.pageOf(rest, query);
+  if (section)
+    return (
+      <Page title={section.label}>
+        <Empty title="This key may not see this page">It needs the permission {section.access}:cluster.</Empty>
+      </Page>
+    );
   return (
     <Page title="Not found">
       <Empty title="There is no such page">
@@ -75,13 +113,13 @@ export function Shell({ signOut }: { signOut: () => void }): JSX.Element {
         Skip to the page
       </button>
       <header class="side">
-        <a class="brand" href={href(["topics"])}>
+        <a class="brand" href={href([HOME])}>
           <img src="console/icon.svg" alt="" />
           Bucketlog
         </a>
         <nav aria-label="Sections">
-          {Object.entries(SECTIONS).map(([section, label]) => (
-            <a href={href([section])} aria-current={section === (route.path[0] ?? "topics") ? "page" : undefined}>
+          {Array.from(SECTIONS, ([section, { label }]) => (
+            <a href={href([section])} aria-current={section === (route.path[0] ?? HOME) ? "page" : undefined}>
               {label}
             </a>
           ))}
@@ -97,7 +135,22 @@ export function Shell({ signOut }: { signOut: () => void }): JSX.Element {
           )}
         </div>
       </header>
-      <main ref={main}>{pageOf(route)}</main>
+      <main ref={main}>
+        <OverlayHost page={route.path.join("/")}>
+          <CurrentPage key={route.path[0] === "api" ? "api" : route.path.slice(0, 2).join("/")} route={route} />
+        </OverlayHost>
+        <p class="zone">
+          Times are in {zoneInUse()}
+          {zoneInUse() !== OWN_ZONE && (
+            <>
+              , as in the link.{" "}
+              <button class="small" onClick={() => amend({ zone: OWN_ZONE })}>
+                Use {OWN_ZONE}
+              </button>
+            </>
+          )}
+        </p>
+      </main>
     </div>
   );
 }

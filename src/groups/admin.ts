@@ -19,7 +19,7 @@ import { GroupApi } from "./api.ts";
 import { outOfRange } from "./auto-offset-reset.ts";
 import { subscriptionOf } from "./classic/consumer-protocol.ts";
 import { type GroupOutcome, type OffsetCommit, packOffset, type ResetCommand } from "./commands.ts";
-import { describe, type GroupLag, type GroupSummary, summarise, summariseWithLag } from "./describe.ts";
+import { describe, type GroupLag, type GroupSummary, lagFieldsOf, summarise, summariseWithLag } from "./describe.ts";
 import type { Group } from "./group.ts";
 import { registerTopic, topicKeepsChanging } from "./register-topics.ts";
 import { isInUse, positionOf, sessionsOf, slotOf, type TopicPartition } from "./state.ts";
@@ -61,9 +61,15 @@ export class GroupAdmin extends GroupApi {
     return { groups, ...rest };
   }
 
-  async listWithLag(limit: number): Promise<GroupPage<GroupLag>> {
-    const { found, ...rest } = await this.page({ limit, isVisible: () => true, needsCounts: true }, summariseWithLag);
-    return { groups: found, ...rest };
+  async listWithLag(limit: number, after?: string, filters = ALL_NAMES): Promise<GroupPage<GroupLag>> {
+    const listing = { limit, after, isVisible: filters.group, needsCounts: true };
+    const { found, ...rest } = await this.page(listing, (group) => summariseWithLag(group, filters.topic));
+    // An idle group's stored summary adds up the lag in all of its topics, and so tells of those that are hidden.
+    const groups = found.map(lagFieldsOf).map((group) => {
+      const topics = group.topics.filter(filters.topic);
+      return topics.length === group.topics.length ? group : { ...group, topics, lag: 0, isLagComplete: false };
+    });
+    return { groups, ...rest };
   }
 
   async describe(name: string, { grants } = this.trusted()): ReturnType<typeof describe> {

@@ -17,7 +17,7 @@ import type { Group } from "./group.ts";
 import { heartbeatIntervalOf } from "./heartbeats.ts";
 import { Poll, type Polled, type PollOptions } from "./poll.ts";
 import { ensureRegistered } from "./register-topics.ts";
-import { hasKafkaMembers, keyOf, ownedSlot } from "./state.ts";
+import { hasKafkaMembers, keyOf, type Member, ownedSlot } from "./state.ts";
 import { CursorCommit } from "./transactional-offsets.ts";
 
 export const DEFAULT_SESSION_TIMEOUT_MS = 45 * SECOND_MS;
@@ -30,6 +30,8 @@ export interface PollRequest extends PollOptions {
   sessionTimeoutMs?: number;
   /** Read only when joining without a cursor. */
   instanceId?: string;
+  /** Read whenever the poll joins. */
+  client?: Member["client"];
   /** Commits the cursor given, and so only what earlier polls delivered. */
   autoCommit?: boolean;
 }
@@ -140,7 +142,7 @@ export class Consumers extends GroupApi {
       : { instanceId: request.instanceId };
     const cursor = resumed
       ? { ...given, member: { ...given.member, ...subscription } }
-      : await this.join(group, { ...identity, ...subscription }, requester);
+      : await this.join(group, { ...identity, ...subscription }, request.client, requester);
     const rejoined = given !== undefined && !resumed;
     if (rejoined) this.services.context.observer.count("member_rejoined");
     try {
@@ -158,9 +160,17 @@ export class Consumers extends GroupApi {
     }
   }
 
-  private async join(group: Group, joining: Omit<Cursor["member"], "id">, request: Arrival): Promise<Cursor> {
+  private async join(
+    group: Group,
+    joining: Omit<Cursor["member"], "id">,
+    client: Member["client"],
+    request: Arrival,
+  ): Promise<Cursor> {
     const member = { id: this.services.context.runtime.newId(), ...joining };
-    const { kind } = await group.appendIfCurrent({ kind: "join", member }, request);
+    const { kind } = await group.appendIfCurrent(
+      { kind: "join", member: { ...member, ...(client && { client }) } },
+      request,
+    );
     if (kind === "refused") throw isKafkasGroup(group);
     if (kind === "fenced") {
       const detail =

@@ -29,6 +29,8 @@ export interface MemberDescription {
   id: string;
   protocol: "http" | "kafka";
   instanceId: string | null;
+  clientId: string | null;
+  clientHost: string | null;
   topics: string[];
   sessionTimeoutMs: number;
   joinedAt: number;
@@ -36,8 +38,7 @@ export interface MemberDescription {
   assignment: TopicPartition[];
 }
 
-export interface GroupDescription extends GroupSummary {
-  lag: number;
+export interface GroupDescription extends GroupLag {
   members: MemberDescription[];
   partitions: PartitionProgress[];
 }
@@ -58,11 +59,21 @@ export function summarise({ entry, state }: Group, isVisible: (topic: string) =>
 
 export interface GroupLag extends GroupSummary {
   lag: number;
+  /** False if `lag` leaves out records whose lag is not known. */
+  isLagComplete: boolean;
 }
 
-export async function summariseWithLag(group: Group): Promise<GroupLag> {
-  const { name, state, memberCount, topics, createdAt, lag } = await describe(group, () => true);
-  return { name, state, memberCount, topics, createdAt, lag };
+export async function summariseWithLag(
+  group: Group,
+  isVisible: (topic: string) => boolean = () => true,
+): Promise<GroupLag> {
+  return lagFieldsOf(await describe(group, isVisible));
+}
+
+/** Only the fields of `GroupLag`. A summary that an earlier release stored does not say whether its lag is complete. */
+export function lagFieldsOf(summary: Omit<GroupLag, "isLagComplete"> & Partial<GroupLag>): GroupLag {
+  const { name, state, memberCount, topics, createdAt, lag, isLagComplete = true } = summary;
+  return { name, state, memberCount, topics, createdAt, lag, isLagComplete };
 }
 
 /** Includes the topics assigned to Kafka members, which may not be registered yet. */
@@ -93,10 +104,14 @@ export async function describe(group: Group, isVisible: (topic: string) => boole
   );
   const members = [...group.state.members.values(), ...kafkaMembers].map((member): MemberDescription => {
     const { id, instanceId = null, topics, sessionTimeoutMs, joinedAtMs: joinedAt } = member;
+    const client = "clientId" in member ? member : (member.kafka?.profile ?? member.client);
     return {
       id: shownIds.get(id) ?? id,
       protocol: "clientId" in member || member.kafka ? "kafka" : "http",
       instanceId,
+      clientId: client?.clientId || null,
+      // Kafka's own form of it begins with a slash.
+      clientHost: client?.clientHost?.replace(/^\//, "") || null,
       topics: topics.filter(isVisible),
       sessionTimeoutMs,
       joinedAt,
@@ -106,30 +121,45 @@ export async function describe(group: Group, isVisible: (topic: string) => boole
   });
 
   const partitions: PartitionProgress[] = [];
+  // A share group's progress is in its queue.
+  let isLagComplete = !share;
   for (const topic of known) {
-    for (const [partition, range] of (await rangesOf(group, topic)).entries()) {
+    const ranges = await rangesOf(group, topic);
+    if (!ranges) isLagComplete = false;
+    for (const [partition, range] of ranges?.entries() ?? []) {
       // A partition that was added after the group registered its topic will be read from its beginning.
       const slot: Partial<GroupPartition> = topic.slots[partition] ?? { start: topic.id === undefined ? undefined : 0 };
       const at = { topic: topic.name, partition };
       const owner = shownIds.get(slot.owner ?? "") ?? slot.owner ?? kafkaOwners.get(keyOf(at));
-      partitions.push({ ...at, ...progressOf({ ...slot, owner }, range) });
+      const progress = progressOf({ ...slot, owner }, range);
+      if (progress.lag === null && lagOf(range, 0) > 0) isLagComplete = false;
+      partitions.push({ ...at, ...progress });
     }
   }
   const byId = new Map(members.map((member) => [member.id, member]));
   for (const { topic, partition, owner } of partitions) byId.get(owner ?? "")?.assignment.push({ topic, partition });
-  return { ...summary, lag: partitions.reduce((total, { lag }) => total + (lag ?? 0), 0), members, partitions };
+  return {
+    ...summary,
+    lag: partitions.reduce((total, { lag }) => total + (lag ?? 0), 0),
+    isLagComplete,
+    members,
+    partitions,
+  };
 }
 
-/** Empty for a topic that has been deleted or cannot be read. */
-async function rangesOf({ services }: Group, { name, id }: { name: string; id?: string }): Promise<OffsetRange[]> {
+/** Empty for a topic that has been deleted, and undefined for one that cannot be read. */
+async function rangesOf(
+  { services }: Group,
+  { name, id }: { name: string; id?: string },
+): Promise<OffsetRange[] | undefined> {
   try {
     const { topic, partitions } = await services.fetcher.describe(name);
     return topic.id === (id ?? topic.id) ? partitions : [];
   } catch (error) {
-    if (hasCode(error, "data_damaged"))
-      services.context.observer.warn(`Lag in topic ${quote(name)} is left out. ${error.message}`);
-    if (hasCode(error, "topic_not_found") || hasCode(error, "data_damaged")) return [];
-    throw error;
+    if (hasCode(error, "topic_not_found")) return [];
+    if (!hasCode(error, "data_damaged")) throw error;
+    services.context.observer.warn(`Lag in topic ${quote(name)} is left out. ${error.message}`);
+    return undefined;
   }
 }
 

@@ -11,6 +11,8 @@ export interface Member {
   id: string;
   /** The consumer's own name for itself. A join without a cursor replaces any member that has it. */
   instanceId?: string;
+  /** Only for describing an HTTP member. */
+  client?: { clientId?: string; clientHost?: string };
   /** The id that the member had before it rejoined. A retry of that rejoin replaces this member. */
   follows?: string;
   topics: string[];

@@ -20,6 +20,7 @@ const STATUS_BY_CODE: Record<ErrorCode, number> = {
   member_fenced: 409,
   receipt_stale: 409,
   topic_exists: 409,
+  queue_exists: 409,
   offset_conflict: 409,
   out_of_sequence: 409,
   producer_fenced: 409,

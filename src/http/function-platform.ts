@@ -10,6 +10,8 @@ export interface FunctionPlatform {
   freezesWhenIdle?: boolean;
   /** A response is sent only when it is complete, so a tail ends as soon as it has records. */
   buffersAnswers?: boolean;
+  /** The address that the request came from. */
+  addressOf?: (context: ApiContext) => string | undefined;
   /** The ARN of the caller whose signature AWS has verified. It must not come from anything that a request can set. */
   callerArnOf?: (context: ApiContext) => string | undefined;
 }

@@ -112,14 +112,20 @@ export const groupSummary = z
   })
   .openapi("GroupSummary");
 
-export const groupDescription = groupSummary
+export const groupWithLag = groupSummary.extend({
+  lag: z.int(),
+  isLagComplete: z.boolean().describe("False if lag leaves out records whose lag is not known."),
+});
+
+export const groupDescription = groupWithLag
   .extend({
-    lag: z.int(),
     members: z.array(
       z.object({
         id: z.string(),
         protocol: z.enum(["http", "kafka"]),
         instanceId: z.string().nullable(),
+        clientId: z.string().nullable(),
+        clientHost: z.string().nullable().describe("The address that it joined from, which may be a proxy's."),
         topics: z.array(z.string()),
         sessionTimeoutMs: z.int(),
         joinedAt: z.int(),
@@ -190,6 +196,16 @@ export const queueDescription = z
     }),
   })
   .openapi("Queue");
+
+export const redrivenAnswer = z.object({
+  partitions: z.array(
+    z.object({
+      partition: z.int(),
+      before: z.int().describe("Every dead letter before this offset has been sent back, or is about to be."),
+      offsets: z.array(z.int()).describe("Later ones that were sent back one by one."),
+    }),
+  ),
+});
 
 export const message = storedRecord
   .extend({

@@ -26,6 +26,7 @@ type Handler = (event: UrlEvent, invocation: Invocation) => Promise<APIGatewayPr
 /** What the app is given beside the request. */
 interface Bindings {
   invocation: Invocation;
+  address: string;
   callerArn: string | undefined;
 }
 
@@ -37,6 +38,7 @@ export function functionUrlHandler(): Handler {
   const open = lazily(async () => {
     const { bucketlog, options } = await openApi({
       buffersAnswers: true,
+      addressOf: (context) => (context.env as Bindings).address,
       waitLeftMs: (context) => timeLeftMs((context.env as Bindings).invocation, WAIT_RESERVE_MS),
       ...(process.env.BUCKETLOG_IAM_AUTH === "true" && {
         callerArnOf: (context) => (context.env as Bindings).callerArn,
@@ -57,7 +59,11 @@ export function functionUrlHandler(): Handler {
       const { appFor, background } = await open();
       try {
         const request = toRequest({ ...event, headers });
-        const bindings: Bindings = { invocation, callerArn: event.requestContext.authorizer?.iam?.userArn };
+        const bindings: Bindings = {
+          invocation,
+          address: event.requestContext.http.sourceIp,
+          callerArn: event.requestContext.authorizer?.iam?.userArn,
+        };
         result = await toResult(await (await appFor(request)).fetch(request, bindings));
       } finally {
         await background.drain();

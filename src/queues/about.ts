@@ -24,6 +24,7 @@
 // first appends a plan that names an offset, and then produces on condition that the partition ends there. A process
 // that finds the offset used reads it, to see whether the dead letters are there or a new plan is needed. So a crash
 // between the steps neither loses nor repeats a dead letter. A redrive (admin.ts) copies nothing: it adds the
-// dead-letter topic as a further source, which is scanned up to the offsets at which it then ended.
+// dead-letter topic as a further source, which is scanned up to the offsets at which it then ended. A dead letter
+// that is redriven by itself (redrive-one.ts) is noted in that source, so that a later scan leaves it out.
 
 export {};

@@ -11,18 +11,18 @@ import {
   type Arrival,
   notAfterDeletion,
   notOnSuccessor,
-  overtaken,
   refuseIfOvertaken,
   refuseIfTooOld,
 } from "../journal/late-requests.ts";
 import { retryIfMissing } from "../journal/missing-data.ts";
 import { laneIdsOf, PARALLEL_LANES } from "../lane/lanes.ts";
 import { type Topic, topicNotFound } from "../topics/topic.ts";
-import { asSource, MAX_SOURCES } from "./commands.ts";
+import { asSource } from "./commands.ts";
 import { deadLetterTopicOf } from "./dead-letter-writer.ts";
 import { oldestReadySinceMs } from "./oldest-message.ts";
 import type { OpenQueue } from "./open-queue.ts";
 import { deadLettersUnwritten, type QueueServices } from "./queue.ts";
+import { type DeadLetterPlace, redrivenIn, type RedrivenPartition, redriveOne, sourceRefused } from "./redrive-one.ts";
 import { type QueueDefinition, type QueueSettings, settingsOf } from "./settings.ts";
 import { countAfter } from "./spill-objects.ts";
 import { countOf, hasRedriveToScan, type Offsets } from "./state.ts";
@@ -56,6 +56,14 @@ export class QueueAdmin {
     }));
   }
 
+  /** Throws `queue_exists` if there is one of this name, and leaves that as it is. */
+  create(name: string, definition: QueueDefinition, requester = this.trusted()): Promise<QueueDescription> {
+    return this.configure(name, { ...definition, mustBeNew: true }, requester, (queue, isNew) => {
+      if (!isNew) throw queueExists(name);
+      return this.withTimeLimit(SHARE_FOR_COUNTS, (isOver) => describeQueue(queue, isOver));
+    });
+  }
+
   /** Changes these settings, and keeps the rest. */
   async alter(
     name: string,
@@ -79,7 +87,7 @@ export class QueueAdmin {
 
   private async configure<Result>(
     name: string,
-    definition: QueueDefinition,
+    { mustBeNew, ...definition }: QueueDefinition & { mustBeNew?: boolean },
     requester: Requester,
     resultOf: (queue: OpenQueue, isNew: boolean) => Promise<Result>,
   ): Promise<Result> {
@@ -94,7 +102,9 @@ export class QueueAdmin {
     if (deadLetterTopic !== null) grants.require(...NEEDS.writeTopic, deadLetterTopic);
     const topic = await topics.require(settings.topic);
     const existing = directory.using(name, (queue) => Promise.resolve(queue.settings.topic));
-    if ((await existing.catch(orIf("queue_not_found", topic.name))) !== topic.name) throw topicCannotChange(name);
+    const existingTopic = await existing.catch(orIf("queue_not_found", undefined));
+    if (mustBeNew && existingTopic !== undefined) throw queueExists(name);
+    if ((existingTopic ?? topic.name) !== topic.name) throw topicCannotChange(name);
     if (deadLetterTopic !== null) {
       if (!(await topics.find(deadLetterTopic))) grants.require(...NEEDS.createTopic, deadLetterTopic);
       await deadLetterTopicOf(topics, deadLetterTopic);
@@ -102,6 +112,7 @@ export class QueueAdmin {
     const { starts, ends } = await this.offsetsOf(topic);
     const from = definition.from === "latest" ? ends : starts;
     const configure = async (queue: OpenQueue): Promise<Result> => {
+      if (mustBeNew && queue.state.settings) throw queueExists(name);
       const isSame = JSON.stringify(queue.state.settings) === JSON.stringify(settings);
       // Unchanged settings are written too, so that an earlier request which is still under way is refused.
       const isNeeded = !isSame || ((await context.format.allows(2)) && isAfterLastPut(queue, requester));
@@ -148,31 +159,39 @@ export class QueueAdmin {
     return { queues: found, ...rest };
   }
 
-  /** Redrives each dead letter once. If there are too many for one call, later receives scan the rest. */
-  async redrive(name: string, requester = this.trusted()): Promise<{ redriven: number; complete: boolean }> {
+  /** Redrives each dead letter once, or only the one given. If there are too many for one call, later receives scan the rest. */
+  async redrive(
+    name: string,
+    requester = this.trusted(),
+    only?: DeadLetterPlace,
+  ): Promise<{ redriven: number; complete: boolean }> {
     const { runtime } = this.services.context;
     requester.grants.require(...NEEDS.redrive, name);
     const redrive = async (queue: OpenQueue): Promise<{ redriven: number; complete: boolean }> => {
-      const { deadLetterTopic } = queue.settings;
-      if (deadLetterTopic === null) throw invalid("queue", `${quote(name)} has no dead-letter topic.`);
-      requester.grants.require(...NEEDS.readTopic, deadLetterTopic);
+      const deadLetterTopic = readableDeadLetterTopicOf(queue, requester);
       refuseIfOvertaken(runtime, requester, [{ arrivalMs: queue.entry.createdAtMs }]);
-      await queue.finishDeadLetters();
+      if (!only) await queue.finishDeadLetters();
       const topic = await queue.services.topics.require(deadLetterTopic);
       const { ends: until } = await this.offsetsOf(topic);
       // A stalled request would otherwise redrive messages that failed long after it was sent.
       refuseIfTooOld(runtime, requester);
       await queue.scanner.refreshSources({ includeAll: true });
+      if (only) return { redriven: Number(await redriveOne(queue, topic, only)), complete: true };
       const before = queue.state.totals.redriven;
-      if ((await queue.append({ kind: STORED.addSource, source: asSource(topic), until })).kind === "refused") {
-        if (queue.state.sources.some((source) => source.name === topic.name)) throw overtaken();
-        const detail = `A queue can redrive dead letters from ${MAX_SOURCES} topics. Delete an earlier one.`;
-        throw new BucketlogError("too_large", detail);
-      }
+      if ((await queue.append({ kind: STORED.addSource, source: asSource(topic), until })).kind === "refused")
+        throw sourceRefused(queue, topic);
       await this.withTimeLimit(1, (isOver) => queue.scanner.catchUp(isOver));
       return { redriven: queue.state.totals.redriven - before, complete: !queue.state.sources.some(hasRedriveToScan) };
     };
     return this.directory.using(name, notOnSuccessor(redrive));
+  }
+
+  /** Which records of its dead-letter topic a redrive has passed. */
+  async describeRedriven(name: string, requester = this.trusted()): Promise<RedrivenPartition[]> {
+    requester.grants.require(...NEEDS.seeQueue, name);
+    return this.directory.using(name, async (queue) =>
+      redrivenIn(queue, await this.services.topics.require(readableDeadLetterTopicOf(queue, requester))),
+    );
   }
 
   /** Writes the queue's remaining dead letters first. Its topics are not deleted. */
@@ -237,6 +256,19 @@ export async function describeQueue(queue: OpenQueue, isOver: () => boolean): Pr
 
 function isAfterLastPut({ state, entry }: OpenQueue, { arrivalMs }: Arrival): boolean {
   return arrivalMs >= (state.configuredAtMs ?? entry.createdAtMs);
+}
+
+function readableDeadLetterTopicOf({ settings: { deadLetterTopic }, entry }: OpenQueue, { grants }: Requester): string {
+  if (deadLetterTopic === null) throw invalid("queue", `${quote(entry.name)} has no dead-letter topic.`);
+  grants.require(...NEEDS.readTopic, deadLetterTopic);
+  return deadLetterTopic;
+}
+
+function queueExists(name: string): BucketlogError {
+  return new BucketlogError(
+    "queue_exists",
+    `There is a queue ${quote(name)} already. Choose another name, or change that one.`,
+  );
 }
 
 function topicCannotChange(name: string): BucketlogError {

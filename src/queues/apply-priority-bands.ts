@@ -6,7 +6,9 @@ import type { Origin } from "../journal/machine.ts";
 import {
   DONE,
   type LoadCommand,
+  MAX_REDRIVEN_AHEAD,
   type QueueOutcome,
+  type RedriveCommand,
   REFUSED,
   type ResetCommand,
   type ScanCommand,
@@ -20,6 +22,7 @@ import {
   type HotSpan,
   type QueueState,
   sourceOf,
+  type SourceTopic,
   type Spill,
   spillsOf,
   withoutDropped,
@@ -73,13 +76,60 @@ export function applyScan(state: QueueState, command: ScanCommand, origin: Origi
       const rank = dueMs > 0 ? dueMs : origin.entryNumber;
       const span = { rank, source: source.number, partition, offset, count, expiresMs, attempts: 0, sizeBytes };
       cutBefore(span, scanned);
-      if (source.until) state.totals.redriven += span.count;
-      enqueue(state, bandOf(state, bandNumberOf(priority, dueMs > 0)), span, origin);
+      for (const part of partsWithout(span, source.redrivenAhead?.[partition])) {
+        if (source.until) state.totals.redriven += part.count;
+        enqueue(state, bandOf(state, bandNumberOf(priority, dueMs > 0)), part, origin);
+      }
     }
     source.scanned[partition] = Math.max(scanned, through);
+    forgetRedrivenBefore(source, partition, through);
   }
   if (hasShrunk) prune(state, origin.timeMs);
   return DONE;
+}
+
+export function applyRedrive(
+  state: QueueState,
+  source: SourceTopic,
+  command: RedriveCommand,
+  origin: Origin,
+): QueueOutcome {
+  const { partition, start, found } = command;
+  const [priority, , offset, , expiresMs, sizeBytes] = found;
+  // What is forgotten here can never be scanned or redriven again, since both stop at `scanned`.
+  const scanned = (source.scanned[partition] = Math.max(start, source.scanned[partition] ?? 0));
+  forgetRedrivenBefore(source, partition, scanned);
+  const ahead = (source.redrivenAhead ??= {});
+  if (offset < scanned || ahead[partition]?.includes(offset)) return DONE;
+  if (sum(Object.values(ahead), ({ length }) => length) >= MAX_REDRIVEN_AHEAD) return REFUSED;
+  ahead[partition] = [...(ahead[partition] ?? []), offset].sort((left, right) => left - right);
+  state.totals.redriven++;
+  const span = {
+    rank: origin.entryNumber,
+    source: source.number,
+    partition,
+    offset,
+    count: 1,
+    expiresMs,
+    attempts: 0,
+    sizeBytes,
+  };
+  enqueue(state, bandOf(state, bandNumberOf(priority, false)), span, origin);
+  return { ...DONE, isRedriven: true };
+}
+
+function forgetRedrivenBefore({ redrivenAhead }: SourceTopic, partition: number, end: number): void {
+  if (redrivenAhead?.[partition]) redrivenAhead[partition] = redrivenAhead[partition].filter((offset) => offset >= end);
+}
+
+/** What is left of the span without these offsets, which are in order. */
+function partsWithout(span: Span, offsets: readonly number[] = []): Span[] {
+  const end = span.offset + span.count;
+  const gaps = offsets.filter((offset) => offset >= span.offset && offset < end);
+  if (gaps.length === 0) return [span];
+  return [span.offset, ...gaps.map((gap) => gap + 1)]
+    .map((offset, index) => ({ ...span, offset, count: (gaps[index] ?? end) - offset }))
+    .filter(({ count }) => count > 0);
 }
 
 /** The spans that were copied can only have shrunk since, so an equal count proves that they are unchanged. */

@@ -9,6 +9,8 @@ import type { DeadLetterPlan, InFlight, Offsets, SourceTopic, Spill } from "./st
 /** Counts both the messages in flight and those awaiting dead-lettering. */
 export const MAX_IN_FLIGHT = 20_000;
 export const MAX_SOURCES = 16;
+/** In one source's `redrivenAhead`. */
+export const MAX_REDRIVEN_AHEAD = 10_000;
 
 export type NewSource = Pick<SourceTopic, "name" | "id" | "laneCount">;
 
@@ -42,6 +44,15 @@ export interface ScanCommand {
   parts: ScanPart[];
   /** Level 7. The source's `resetAt` when it was scanned. */
   resetAt?: number;
+}
+
+/** Level 9. Enqueues one dead letter, unless it has been redriven. `start` is its partition's start offset. */
+export interface RedriveCommand {
+  kind: "redrive";
+  source: NewSource;
+  partition: number;
+  start: number;
+  found: ScannedSpan;
 }
 
 /** Level 7. Drops these partitions' messages, and scans them again from these offsets. */
@@ -111,6 +122,7 @@ export type QueueCommand =
       basis?: Basis;
     }
   | ResetCommand
+  | RedriveCommand
   /** Adds a source, unless one has its name. `until` marks it as a dead-letter topic, and says how far to redrive. */
   | { kind: typeof STORED.addSource; source: NewSource; until?: Offsets }
   /** Removes a source whose topic has been deleted. */
@@ -143,6 +155,8 @@ export interface QueueOutcome {
   received?: InFlight[];
   /** The serials in a settlement that were no longer in flight. */
   stale?: number[];
+  /** Whether a `redrive` enqueued its dead letter. */
+  isRedriven?: boolean;
   /** How many messages the command found to have lost their records. */
   lost?: number;
 }

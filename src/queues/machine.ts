@@ -4,17 +4,18 @@ import { applyClaimCommand, isClaimCommand, SUBSCRIPTION_LEVEL } from "../journa
 import { type Basis, fingerprintOf } from "../journal/late-requests.ts";
 import type { Machine, Origin } from "../journal/machine.ts";
 import { TRANSACTION_LEVEL } from "../journal/participant.ts";
-import { KAFKA_GROUPS_LEVEL } from "../storage/cluster-format.ts";
+import { KAFKA_GROUPS_LEVEL, SINGLE_REDRIVE_LEVEL } from "../storage/cluster-format.ts";
 import { applyReceive, applySettle, type ConfiguredState, timeOutMessages } from "./apply-deliveries.ts";
-import { applyLoad, applyReset, applyScan, applySpill, prune } from "./apply-priority-bands.ts";
+import { applyLoad, applyRedrive, applyReset, applyScan, applySpill, prune } from "./apply-priority-bands.ts";
 import { DONE, LATE, MAX_SOURCES, type NewSource, type QueueCommand, type QueueOutcome, REFUSED } from "./commands.ts";
 import { emptyQueue, type Offsets, type QueueState, restoreQueue, snapshotQueue } from "./state.ts";
 
 const CLOSED: QueueOutcome = { kind: "closed" };
 
 export const queueMachine: Machine<QueueState, QueueCommand, QueueOutcome> = {
-  level: KAFKA_GROUPS_LEVEL,
+  level: SINGLE_REDRIVE_LEVEL,
   levelOf(command) {
+    if (command.kind === "redrive") return SINGLE_REDRIVE_LEVEL;
     if (isForShareGroups(command)) return KAFKA_GROUPS_LEVEL;
     if (command.kind === "scan" && command.parts.some(([, , , , lostBelow]) => lostBelow !== undefined))
       return TRANSACTION_LEVEL;
@@ -82,6 +83,11 @@ function applyConfigured(state: ConfiguredState, command: QueueCommand, origin: 
       return DONE;
     case STORED.addSource:
       return addSource(state, command.source, command.until);
+    case "redrive": {
+      if (addSource(state, command.source, {}) === REFUSED) return REFUSED;
+      const source = state.sources.find(({ id }) => id === command.source.id);
+      return source ? applyRedrive(state, source, command, origin) : REFUSED;
+    }
     case "forget":
       state.sources = state.sources.filter(({ number }) => number !== command.source);
       prune(state, origin.timeMs);

@@ -194,7 +194,7 @@ export function unscannedIn({ lane, partition, from, end }: Backlog): number {
 }
 
 /** `mayWait` is false for a redriven message, whose delay is over. A record without a timestamp counts from now. */
-function toScannedSpan(record: LogRecord, offset: number, mayWait: boolean, nowMs: number): ScannedSpan {
+export function toScannedSpan(record: LogRecord, offset: number, mayWait: boolean, nowMs: number): ScannedSpan {
   const timestampMs = record.timestamp < 0 ? nowMs : record.timestamp;
   const { delayMs, ttlMs, priority = 0, sentAtMs = timestampMs } = deliveryOf(record.headers);
   // A dead letter's delay and time to live were meant for the queue in which it failed.

@@ -55,6 +55,7 @@ export class Queue {
     const outcome = this.checked(await this.journal.append(command));
     const mayGiveDispatcherWork =
       (command.kind === STORED.addSource && command.until) ||
+      outcome.isRedriven === true ||
       (command.kind === "settle" && command.action === "release");
     if (mayGiveDispatcherWork && this.journal.state.dispatch?.status)
       await wakeDispatcher(this.services.context, sourceKeyOf("queue", this.entry.name));

@@ -24,6 +24,8 @@ export interface SourceTopic {
   wholeFrom?: Offsets;
   /** For a dead-letter topic, how far it is to be scanned. */
   until?: Offsets;
+  /** Level 9. By partition, the dead letters beyond `scanned` that were redriven one by one. A scan leaves them out. */
+  redrivenAhead?: Record<number, number[]>;
   /** Level 7. The serial of the last reset. A scan that was made before it is refused. */
   resetAt?: number;
 }

@@ -13,6 +13,7 @@ export const KAFKA_GROUPS_LEVEL = 7;
 export const SCHEMAS_LEVEL = 8;
 /** What MQTT's sessions need. From this level on, every change to a key is announced to open connections. */
 export const MQTT_LEVEL = 9;
+export const SINGLE_REDRIVE_LEVEL = 9;
 
 const ITEM_NAME = "defaults";
 /** An upgrade reaches a process that reads no topic within this time. */

@@ -1,5 +1,4 @@
-import axe from "axe-core";
-import { afterAll, afterEach, beforeAll, beforeEach, expect, test } from "vitest";
+import { afterEach, expect, test } from "vitest";
 import { upTo } from "../../src/base/collections.ts";
 import { allow } from "../suites/access.js";
 import { apiAt } from "../support/api.js";
@@ -7,45 +6,22 @@ import { scratchFolder } from "../support/folders.js";
 import { byLength } from "../support/length.js";
 import { startServer, stopAll } from "../support/program.js";
 import { startWebhook } from "../support/loopback-webhook.js";
-import { launchChromium } from "./chromium.js";
+import { choose, eventually, expectAccessible, fill, page, places, press, see, stat, visit, withPage } from "./page.js";
 import { fillShop, PAGES } from "./shop.js";
 
-let browser, page, url, api, shop, complaints;
+let url, api, shop;
 
-beforeAll(async () => void (browser = await launchChromium()));
-afterAll(() => browser?.close());
-beforeEach(async () => {
+afterEach(stopAll);
+withPage(async () => {
   ({ url } = await startServer(["--data-dir", scratchFolder(), "--allow-private-webhooks"]));
-  [api, shop, complaints] = [apiAt(url), await fillShop(url), []];
-  page = await browser.newPage({ timezoneId: "Asia/Kolkata" });
-  page.setDefaultTimeout(20_000);
-  page.on("pageerror", (error) => complaints.push(error.message));
-  page.on("dialog", (dialog) => complaints.push(dialog.message()));
-  page.on("console", (line) => /Content.Security|Trusted/i.test(line.text()) && complaints.push(line.text()));
-  page.on("request", (request) => request.url().startsWith(url) || complaints.push(request.url()));
-});
-afterEach(async () => {
-  await page.close();
-  await stopAll();
-  expect(complaints).toEqual([]);
+  [api, shop] = [apiAt(url), await fillShop(url)];
+  return { url };
 });
 
-const visit = (fragment) => page.goto(`${url}/#${fragment}`);
-const see = (text) => page.getByText(text).first().waitFor();
-const press = (name) => page.getByRole("button", { name, exact: true }).last().click();
-const fill = (label, text) => page.getByLabel(label, { exact: true }).last().fill(text);
-const eventually = (read) => expect.poll(read, { timeout: 20_000 });
-const places = () => page.locator(".record .place").allInnerTexts();
 const placesOf = (orders) => orders.map((n) => `${n % 4} · ${Math.floor(n / 4)}`);
-const stat = (name) =>
-  page
-    .locator(".stats > div")
-    .filter({ has: page.getByText(name, { exact: true }) })
-    .locator("dd")
-    .innerText();
 
 test("a topic is created, produced to, changed and, once its name is typed, deleted", async () => {
-  await visit("");
+  await visit("/topics");
   await press("Create topic");
   await fill("Name", "not valid");
   await press("Create");
@@ -68,7 +44,8 @@ test("a topic is created, produced to, changed and, once its name is typed, dele
     .getByRole("row", { name: /^retention.ms/ })
     .getByRole("button")
     .click();
-  await fill("Value", "3600000");
+  await fill("Value", "1");
+  await choose("Value unit", "hours");
   await press("Save");
   await eventually(() => stat("Retention")).toBe("1 h");
   await press("Delete");
@@ -83,7 +60,7 @@ test("a topic is created, produced to, changed and, once its name is typed, dele
 
 test("records are merged newest first, and a jump to an offset or a time is a link", async () => {
   await visit("/topics/orders");
-  await press("Show more");
+  await press("Show older");
   await eventually(places).toEqual(placesOf(upTo(100).map((back) => 1199 - back)));
   await page.getByLabel("Start at").selectOption("offset");
   await fill("Partition", "2");
@@ -95,7 +72,7 @@ test("records are merged newest first, and a jump to an offset or a time is a li
   await fill("Partition", "");
   await page.getByLabel("Start at").selectOption("time");
   const local = new Date(shop.firstMs + 1_197_000 + 5.5 * 3_600_000).toISOString().slice(0, 19);
-  await fill("Local time", local.replace(/:00$/, ""));
+  await page.getByLabel("Time in").fill(local.replace(/:00$/, ""));
   await press("Show");
   await eventually(places).toEqual(placesOf([1197, 1198, 1199]));
 });
@@ -126,7 +103,7 @@ test("browsing goes on past records that are deleted meanwhile, and over a gap w
   await visit("/topics/orders?partition=1");
   await see("50 records shown");
   await api.call("DELETE", "/v1/topics/orders/partitions/1/records?before=230");
-  await press("Show more");
+  await press("Show older");
   await see("70 records shown");
 
   await api.post("/v1/topics", { name: "gap", config: { "cleanup.policy": "compact", "segment.ms": 1 } });
@@ -273,7 +250,7 @@ test("a read-only key sees what it may, is offered no change, and is signed out 
     ...PAGES,
     queue: ["/queues/mailer", "may not read"],
     servers: ["/servers", "may not see"],
-    keys: ["/keys", "may not see keys"],
+    keys: ["/keys", "may not see"],
   };
   for (const name of [
     "records",
@@ -290,7 +267,7 @@ test("a read-only key sees what it may, is offered no change, and is signed out 
     await visit(seen[name][0]);
     await see(seen[name][1]);
     expect(
-      await page.getByRole("button", { name: /Create|Produce|Delete|Change|Add|Reset|Send|Resume/ }).count(),
+      await page.getByRole("button", { name: /(Create|Produce|Delete|Change|Add|Reset|Send|Resume)\b/ }).count(),
       name,
     ).toBe(0);
   }
@@ -331,8 +308,7 @@ test("a key is created, rotated and revoked, and each secret stays on the page u
     permissions: ["read:topic:orders", "read:group:billing"].map(allow),
     expiresAt: Date.UTC(2099, 0),
   });
-  await page.evaluate(axe.source);
-  expect((await page.evaluate(() => window.axe.run({ preload: false }))).violations).toEqual([]);
+  await expectAccessible();
   await row.getByRole("button", { name: "Revoke" }).click();
   await press("Revoke key");
   await row.getByText("revoked").waitFor();
@@ -357,13 +333,13 @@ test("a role is given a grant, and loses it", async () => {
   expect((await api.get("/v1/roles")).body.roles).toMatchObject([{ arn: expect.stringMatching(/shop-checkout$/) }]);
 });
 
-test("a failure is shown with a way to try again, and an empty list says so", async () => {
+test("a failure is shown and tried again, and an empty list says so", async () => {
   await api.call("DELETE", "/v1/queues/mailer");
   await page.route("**/v1/queues", (route) => route.abort());
   await visit("/queues");
   await see("No answer came");
+  await page.getByRole("button", { name: "Try again" }).waitFor();
   await page.unrouteAll();
-  await press("Try again");
   await see("No queues yet");
 });
 
@@ -372,12 +348,12 @@ test("the keyboard alone opens a record, and closes a dialog", async () => {
   await see("1,200");
   await page.keyboard.type("/ord");
   await eventually(() => page.locator("tbody tr").count()).toBe(1);
-  for (const key of ["Tab", "Tab", "Enter"]) await page.keyboard.press(key);
+  for (const key of ["Tab", "Tab", "Tab", "Tab", "Tab", "Enter"]) await page.keyboard.press(key);
   await see("50 records shown");
   for (const key of ["Tab", "Enter"]) await page.keyboard.press(key);
   await page.getByRole("dialog").waitFor();
   await page.keyboard.press("Escape");
-  for (let tabs = 0; tabs < 30 && (await page.locator(".record :focus").count()) === 0; tabs++)
+  for (let tabs = 0; tabs < 40 && (await page.locator(".record :focus").count()) === 0; tabs++)
     await page.keyboard.press("Tab");
   await page.keyboard.press("Enter");
   expect(await page.locator("pre").first().innerText()).toContain("9007199254740994199");
@@ -389,20 +365,13 @@ test.each([
 ])("every page passes axe's checks and fits its screen, %s and %i wide", async (colorScheme, width) => {
   await page.emulateMedia({ colorScheme });
   await page.setViewportSize({ width, height: 800 });
-  await visit("");
-  await page.evaluate(axe.source);
   // The short form checks each page in one of the two themes.
   const pages = Object.entries(PAGES);
   const half = pages.filter((_, index) => index % 2 === Number(colorScheme === "light"));
   for (const [name, [fragment, text]] of byLength({ short: half, long: pages })) {
     await visit(fragment);
     await see(text);
-    const { violations } = await page.evaluate(() => window.axe.run({ preload: false }));
-    expect(
-      violations.map(({ id, nodes }) => `${id}: ${nodes[0].html}`),
-      name,
-    ).toEqual([]);
-    expect(await page.evaluate(() => document.documentElement.scrollWidth), name).toBe(width);
+    await expectAccessible(name);
   }
   const background = () => page.evaluate(() => getComputedStyle(document.body).backgroundColor);
   const before = await background();

@@ -56,6 +56,7 @@ export async function fillShop(url) {
 
 /** A fragment for each page, and what shows that it has loaded. */
 export const PAGES = {
+  overview: ["/overview", "3 dead letters"],
   topics: ["/topics", "1,200"],
   records: ["/topics/orders", "50 records shown"],
   search: ["/topics/orders?header=source%3Dphone", "Finished"],

@@ -1,5 +1,5 @@
 import { BucketlogClient } from "bucketlog/client";
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import {
   cloudFormation,
   deleteStack,
@@ -9,8 +9,11 @@ import {
   readSecret,
   resourcesOf,
 } from "../../scripts/aws-check/aws.js";
+import { incidentSuite } from "../browser/incident-suite.js";
+import { withPage } from "../browser/page.js";
+import { apiAt } from "../support/api.js";
 
-let resources, template, admin;
+let resources, template, admin, access;
 const run = (id, event) => invoke(findResource(resources, id), event);
 
 beforeAll(async () => {
@@ -18,7 +21,8 @@ beforeAll(async () => {
   resources = await resourcesOf("Shop");
   template = JSON.parse((await cloudFormation().getTemplate({ StackName: "Shop" })).TemplateBody).Resources;
   const key = await readSecret(findResource(resources, "LogAdminSecret"));
-  ({ admin } = new BucketlogClient({ url: Shop.LogUrl, key }));
+  access = { url: Shop.LogUrl.replace(/\/$/, ""), key };
+  ({ admin } = new BucketlogClient(access));
 });
 afterAll(() => deleteStack("Shop"));
 
@@ -48,4 +52,9 @@ test("the metrics that its alarms watch are published, and no others", async () 
     return { Namespace, MetricName, Dimensions, value: 0 };
   });
   expect(published.toSorted((a, b) => a.MetricName.localeCompare(b.MetricName))).toEqual(watched);
+});
+
+describe("the console, from the deployed function", () => {
+  withPage(() => access);
+  incidentSuite(() => ({ client: new BucketlogClient(access), api: apiAt(access.url, access.key) }));
 });

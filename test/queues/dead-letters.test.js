@@ -122,3 +122,46 @@ scenario("a queue over dead letters ignores their delays and expiry", async (wor
   await time.sleep(5000);
   expect((await queues.describe("repair")).counts.ready).toBe(1);
 });
+
+scenario(
+  "a dead letter that is redriven by itself goes back once, and a redrive of all leaves it out",
+  async (world) => {
+    const queue = await newQueue(world);
+    await queue.send(["a", "b", "c", "d", "e"]);
+    await rejectAll(queue);
+    await produce(world.process(), "q-dead", ["not a dead letter"]);
+    const redrive = async (offset) =>
+      (await queue.fresh().queues.redrive("q", undefined, offset === undefined ? undefined : { partition: 0, offset }))
+        .redriven;
+    expect((await Promise.all([redrive(3), redrive(3), redrive(1)])).sort()).toEqual([0, 1, 1]);
+    expect([(await queue.take()).sort(), await queue.counts()]).toEqual([["b", "d"], { dead: 3, acknowledged: 2 }]);
+    expect(await queue.fresh().queues.describeRedriven("q")).toEqual([{ partition: 0, before: 0, offsets: [1, 3] }]);
+    for (const offset of [5, 6])
+      expect((await failureOf(redrive(offset))).message).toMatch(/has no dead letter of this queue/);
+    await maintain(world);
+    expect([await redrive(), await redrive(0), await redrive(3), await queue.take()]).toEqual([
+      3,
+      0,
+      0,
+      ["a", "c", "e"],
+    ]);
+    expect(await queue.fresh().queues.describeRedriven("q")).toEqual([{ partition: 0, before: 6, offsets: [] }]);
+  },
+);
+
+for (const delayMs of [0, 5, 10, 20, 40, 80, 5000])
+  scenario(
+    `a redrive of one that lands ${delayMs} ms late, beside a redrive of all, repeats nothing`,
+    async (world, time) => {
+      const queue = await newQueue(world);
+      await queue.send(["a", "b", "c"]);
+      await rejectAll(queue);
+      const late = world.process();
+      late.intercept(/metadata.put entries/, (proceed) => time.sleep(delayMs).then(proceed));
+      await Promise.all([
+        late.queues.redrive("q", undefined, { partition: 0, offset: 1 }),
+        queue.fresh().queues.redrive("q"),
+      ]);
+      expect([(await queue.take()).sort(), await queue.counts()]).toEqual([["a", "b", "c"], { acknowledged: 3 }]);
+    },
+  );

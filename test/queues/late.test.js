@@ -1,7 +1,7 @@
 import { describe, expect } from "vitest";
 import { newQueue } from "../support/queues.js";
 import { outcomeOf, stalled, STALLS } from "../support/stalls.js";
-import { scenario } from "../support/world.js";
+import { failureOf, scenario } from "../support/world.js";
 
 const put = ({ queues }, maxAttempts) => queues.put("q", { topic: "t", maxAttempts });
 const attemptsIn = async (world) => (await world.process().queues.describe("q")).maxAttempts;
@@ -87,4 +87,13 @@ scenario("a queue that began at latest gets a new topic of the same name from it
   await fresh().topics.create({ name: "t" });
   await send(["first", "second"]);
   expect(await take()).toEqual(["first", "second"]);
+});
+
+scenario("of several processes that create one queue, one succeeds, and its settings stay", async (world) => {
+  await world.process().topics.create({ name: "t" });
+  const create = (maxAttempts) => world.process().queues.create("q", { topic: "t", maxAttempts });
+  const outcomes = await Promise.allSettled([1, 2, 3].map(create));
+  const created = outcomes.flatMap(({ value }) => value?.maxAttempts ?? []);
+  expect((await failureOf(create(4))).code).toBe("queue_exists");
+  expect(created).toEqual([(await world.process().queues.describe("q")).maxAttempts]);
 });

@@ -58,7 +58,7 @@ async function describe(name: string, flags: ClientFlags): Promise<void> {
     one.owner ?? "none",
   ]);
   return printLines([
-    `Group ${group.name} is ${group.state}, with ${counted(group.memberCount, "member")} and a lag of ${counted(group.lag, "record")}.`,
+    `Group ${group.name} is ${group.state}, with ${counted(group.memberCount, "member")} and a lag of ${group.isLagComplete === false ? "at least " : ""}${counted(group.lag, "record")}.`,
     "",
     ...tableLines([["TOPIC", "PARTITION", "COMMITTED", "LATEST", "LAG", "OWNER"], ...partitions]),
     ...(group.members.length > 0 ? ["", ...memberLines(group.members)] : []),
@@ -71,8 +71,10 @@ function memberLines(members: GroupDescription["members"]): string[] {
     one.instanceId ?? "none",
     one.assignment.length,
     new Date(one.lastHeardAt).toISOString(),
+    one.clientId ?? "none",
+    one.clientHost ?? "unknown",
   ]);
-  return tableLines([["MEMBER", "INSTANCE", "PARTITIONS", "LAST HEARD"], ...rows]);
+  return tableLines([["MEMBER", "INSTANCE", "PARTITIONS", "LAST HEARD", "CLIENT", "HOST"], ...rows]);
 }
 
 async function reset(name: string, flags: ResetFlags): Promise<void> {

@@ -3,7 +3,7 @@ import type { QueueDefinition } from "../../client/admin.ts";
 import { schema } from "../../client/schema-serializer.ts";
 import { QueueRequests } from "../../client/queue-requests.ts";
 import type { QueueDescription } from "../../client/api-types.ts";
-import { CommandFailed } from "../exit-codes.ts";
+import { CommandFailed, EXIT } from "../exit-codes.ts";
 import { adminOf, type ClientFlags, connect, flag, numberFlag, subcommand } from "../flags.ts";
 import {
   carryOnWithoutOutput,
@@ -49,7 +49,10 @@ export function addQueues(program: Command): void {
     .addOption(keySeparatorFlag())
     .addOption(schemaFlag())
     .action(receive);
-  subcommand(queues, "redrive <queue>", "send a queue's dead letters back to it").action(redrive);
+  subcommand(queues, "redrive <queue>", "send a queue's dead letters back to it")
+    .addOption(numberFlag("--offset <offset>", "only the one at this offset of the dead-letter topic", 0))
+    .addOption(numberFlag("--partition <number>", "of that dead letter (default: 0)", 0))
+    .action(redrive);
   subcommand(queues, "delete <queue>", "delete a queue, and leave its topics").action(remove);
 }
 
@@ -138,8 +141,13 @@ async function receive(name: string, flags: ReceiveFlags): Promise<void> {
   if (interrupt.aborted) process.exitCode = exitCodeForSignal(interrupt.reason as NodeJS.Signals);
 }
 
-async function redrive(name: string, flags: ClientFlags): Promise<void> {
-  const result = await adminOf(flags).redriveQueue(name);
+async function redrive(name: string, flags: ClientFlags & { offset?: number; partition?: number }): Promise<void> {
+  const { offset, partition } = flags;
+  if (offset === undefined && partition !== undefined)
+    throw new CommandFailed("--partition needs --offset.", EXIT.usage);
+  const result = await adminOf(flags).redriveQueue(name, {
+    only: offset === undefined ? undefined : { partition: partition ?? 0, offset },
+  });
   if (flags.json) return printJson(result);
   return printLines([
     `Sent ${counted(result.redriven, "dead letter")} back to queue ${name}.${result.complete ? "" : " The rest will follow."}`,

@@ -2,9 +2,7 @@
 import type { ComponentChildren, JSX } from "preact";
 import { formatPermission, parsePermission, type Permission } from "../../auth/permissions.ts";
 import { href } from "../route.ts";
-import { useSession } from "../session.ts";
 import { Field, Page } from "./layout.tsx";
-import { Empty } from "./load-states.tsx";
 
 const TABS = { Keys: href(["keys"]), Roles: href(["keys", "roles"]) };
 
@@ -12,16 +10,6 @@ interface AccessPageProps {
   title: keyof typeof TABS;
   actions: ComponentChildren;
   children: ComponentChildren;
-}
-
-/** Shows its child only to an admin, so that no other key sends requests that would be refused. */
-export function AdminOnly({ title, children }: Omit<AccessPageProps, "actions">): JSX.Element {
-  if (useSession().grants.allow("admin", "cluster")) return <>{children}</>;
-  return (
-    <Page title={title}>
-      <Empty title="This key may not see keys or roles">It needs the permission admin:cluster.</Empty>
-    </Page>
-  );
 }
 
 export function AccessPage({ title, actions, children }: AccessPageProps): JSX.Element {

@@ -1,6 +1,6 @@
 import type { JSX } from "preact";
 import { mapLimited } from "../../base/async.ts";
-import { useLoad } from "../use-load.ts";
+import { REFRESH_MS, useLoad } from "../use-load.ts";
 import { None } from "./layout.tsx";
 
 const PARALLEL_REQUESTS = 4;
@@ -21,6 +21,7 @@ export function useDescriptions<Description>(
           async (name) => [name, await describe(name, signal).catch(() => undefined)] as const,
         ),
       ),
+    REFRESH_MS.costly,
   );
   return (name, cell) => {
     const description = value?.get(name);

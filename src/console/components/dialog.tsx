@@ -1,71 +1,70 @@
 import type { ComponentChildren, JSX } from "preact";
-import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { messageOf } from "../../base/errors.ts";
+import { curlOf } from "../curl.ts";
+import { go } from "../route.ts";
+import { type Api, useSession } from "../session.ts";
+import { type Fields, fieldsOf, withFields } from "./form.ts";
 import { Field } from "./layout.tsx";
 import { Problem } from "./load-states.tsx";
+import { Outage, useOverlays } from "./overlays.tsx";
+import { type Submission, useSubmission } from "./use-submission.ts";
 
-/** A form's fields by name. One that is empty is left out. */
-export type Fields = Partial<Record<string, string>>;
-
-/** A form's `onSubmit` handler, which passes its fields to `submit` instead of loading a page. */
-export function withFields(submit: (fields: Fields) => unknown): (event: Event) => void {
-  return (event) => {
-    event.preventDefault();
-    const entries = [...new FormData(event.currentTarget as HTMLFormElement)];
-    submit(
-      Object.fromEntries(
-        entries.flatMap(([name, value]) => (typeof value === "string" && value ? [[name, value]] : [])),
-      ),
-    );
-  };
-}
-
-export function numberIn(text: string | undefined): number | undefined {
-  return text === undefined ? undefined : Number(text);
-}
-
-interface FormProps {
-  title: string;
+interface FormProps<Result> extends Submission<Result> {
   submit: string;
   isDestructive?: boolean;
-  /** The dialog closes once this resolves, unless it returns "stay". A thrown error is shown in the dialog. */
-  onSubmit: (fields: Fields) => Promise<unknown>;
   onEdit?: () => void;
   children: ComponentChildren;
 }
 
-export function FormDialog({
-  title,
-  submit,
-  isDestructive,
-  onSubmit,
-  onEdit,
-  onClose,
-  children,
-}: FormProps & { onClose: () => void }): JSX.Element {
-  const dialog = useRef<HTMLDialogElement>(null);
-  const [{ isBusy, error }, setState] = useState<{ isBusy?: boolean; error?: unknown }>({});
+export function FormDialog<Result>(props: FormProps<Result> & { onClose: () => void }): JSX.Element {
+  const { title, send, isDestructive, onClose, children } = props;
+  const [dialog, form, warningNote] = [
+    useRef<HTMLDialogElement>(null),
+    useRef<HTMLFormElement>(null),
+    useRef<HTMLParagraphElement>(null),
+  ];
+  const close = (): void => dialog.current?.close();
+  const { isBusy, error, warning, doubt, submit, onEdit } = useSubmission(props, close);
+  const { hasKey } = useSession();
+  const [curl, setCurl] = useState("");
   useLayoutEffect(() => dialog.current?.showModal(), []);
-  async function send(fields: Fields): Promise<void> {
-    setState({ isBusy: true });
-    try {
-      if ((await onSubmit(fields)) !== "stay") dialog.current?.close();
-      setState({});
-    } catch (thrown) {
-      setState({ error: thrown });
-    }
+  // With the focus on the warning, a second press of Enter cannot confirm what nobody has read.
+  useLayoutEffect(() => warningNote.current?.focus(), [warning]);
+  function showCurl(): void {
+    const fields = form.current?.querySelector("details[open]") && fieldsOf(form.current);
+    if (fields)
+      curlOf(async (api) => send(api, fields), hasKey).then(setCurl, (thrown: unknown) => setCurl(messageOf(thrown)));
+  }
+  useEffect(showCurl, [send]);
+  function onInput(): void {
+    onEdit();
+    props.onEdit?.();
+    showCurl();
   }
   return (
     <dialog ref={dialog} aria-label={title} onClose={onClose}>
-      <form onInput={onEdit} onSubmit={withFields((fields) => (isBusy ? undefined : send(fields)))}>
+      <form ref={form} onInput={onInput} onSubmit={withFields(submit)}>
         <h2>{title}</h2>
         {children}
+        {warning !== undefined && (
+          <p ref={warningNote} class="note warn" role="alert" tabIndex={-1}>
+            {warning}
+          </p>
+        )}
+        {isBusy && <Outage />}
         {error !== undefined && <Problem error={error} />}
+        {doubt !== undefined && <p class="note warn">{doubt}</p>}
+        <details class="curl" onToggle={showCurl}>
+          <summary>With curl</summary>
+          <pre>{curl}</pre>
+        </details>
         <div class="actions">
-          <button type="button" onClick={() => dialog.current?.close()}>
-            Cancel
+          <button type="button" onClick={close}>
+            {(isBusy ?? doubt) ? "Close" : "Cancel"}
           </button>
-          <button class={isDestructive ? "danger solid" : "solid"} aria-busy={isBusy}>
-            {submit}
+          <button class={isDestructive || warning !== undefined ? "danger solid" : "solid"} aria-busy={isBusy}>
+            {warning === undefined ? props.submit : `${props.submit} anyway`}
           </button>
         </div>
       </form>
@@ -73,30 +72,35 @@ export function FormDialog({
   );
 }
 
-/** A button that shows its child, which is a dialog, until that closes. */
+interface OpenerProps {
+  label: string;
+  look?: string;
+  /** Tells buttons with the same label apart, as in the rows of a table. */
+  subject?: string;
+}
+
+/** A button that opens its child, which is a dialog. */
 export function Opener({
   label,
   look,
+  subject,
   children,
-}: {
-  label: string;
-  look?: string;
-  children: (close: () => void) => ComponentChildren;
-}): JSX.Element {
-  const [isOpen, setOpen] = useState(false);
+}: OpenerProps & { children: (close: () => void) => ComponentChildren }): JSX.Element {
+  const { openDialog } = useOverlays();
   return (
-    <>
-      <button class={look} onClick={() => setOpen(true)}>
-        {label}
-      </button>
-      {isOpen && children(() => setOpen(false))}
-    </>
+    <button class={look} title={subject} onClick={() => openDialog(children)}>
+      {label}
+    </button>
   );
 }
 
-export function Action({ label, look, ...form }: FormProps & { label: string; look?: string }): JSX.Element {
+export function Action<Result>({
+  label,
+  look,
+  ...form
+}: FormProps<Result> & Omit<OpenerProps, "subject">): JSX.Element {
   return (
-    <Opener label={label} look={look}>
+    <Opener label={label} look={look} subject={form.title}>
       {(close) => <FormDialog {...form} onClose={close} />}
     </Opener>
   );
@@ -105,15 +109,16 @@ export function Action({ label, look, ...form }: FormProps & { label: string; lo
 interface DeleteProps {
   kind: string;
   name: string;
-  remove: () => Promise<void>;
+  remove: (api: Api) => Promise<void>;
+  /** The page to go to afterwards. */
+  then: string[];
   children: ComponentChildren;
 }
 
 /** A delete button that asks the user to type the name as confirmation. */
-export function DeleteAction({ kind, name, remove, children }: DeleteProps): JSX.Element {
-  async function confirm({ typed }: Fields): Promise<void> {
+export function DeleteAction({ kind, name, remove, then, children }: DeleteProps): JSX.Element {
+  function check({ typed }: Fields): undefined {
     if (typed !== name) throw new Error(`That is not the ${kind}'s name.`);
-    await remove();
   }
   return (
     <Action
@@ -122,7 +127,9 @@ export function DeleteAction({ kind, name, remove, children }: DeleteProps): JSX
       title={`Delete ${kind} ${name}?`}
       submit={`Delete ${kind}`}
       isDestructive
-      onSubmit={confirm}
+      check={check}
+      send={remove}
+      onDone={() => go(then)}
     >
       <p>{children} This cannot be undone.</p>
       <Field label="Type its name to confirm">

@@ -51,6 +51,12 @@ export function Stats({ of }: { of: Record<string, ComponentChildren> }): JSX.El
   );
 }
 
+/** Leaves out the pairs that have no value. */
+export function Pairs({ of }: { of: Record<string, ComponentChildren> }): JSX.Element {
+  const given = Object.entries(of).filter(([, value]) => value !== undefined);
+  return <dl class="pairs card">{given.map(([name, value]) => [<dt>{name}</dt>, <dd>{value}</dd>])}</dl>;
+}
+
 export function Badge({
   tone = "plain",
   children,

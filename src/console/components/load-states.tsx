@@ -1,7 +1,8 @@
 import type { ComponentChildren, JSX } from "preact";
 import { messageOf } from "../../base/errors.ts";
 import { BucketlogClientError } from "../../client/errors.ts";
-import type { Load } from "../use-load.ts";
+import { age } from "../format.ts";
+import { type Load, useNow } from "../use-load.ts";
 
 export function Problem({ error, retry }: { error: unknown; retry?: () => void }): JSX.Element {
   const requestId =
@@ -38,18 +39,32 @@ export function Empty({ title, children }: { title: string; children?: Component
   );
 }
 
-/** If a refresh fails, the last loaded value stays in view beneath the error. */
+function Freshness({ loadedAtMs, reload }: { loadedAtMs: number; reload: () => void }): JSX.Element {
+  return (
+    <p class="freshness">
+      <span>Updated {age(loadedAtMs, useNow())} ago</span>
+      <button class="small" onClick={reload}>
+        Refresh
+      </button>
+    </p>
+  );
+}
+
+/** Says how old the value is, unless it cannot change. If a refresh fails, the last value stays in view beneath the error. */
 export function Loaded<Value>({
   load,
+  isConstant,
   children,
 }: {
   load: Load<Value>;
+  isConstant?: boolean;
   children: (value: Value) => ComponentChildren;
 }): JSX.Element {
-  const { value, error, reload } = load;
+  const { value, loadedAtMs, error, reload } = load;
   return (
     <>
       {error !== undefined && <Problem error={error} retry={reload} />}
+      {loadedAtMs !== undefined && !isConstant && <Freshness loadedAtMs={loadedAtMs} reload={reload} />}
       {value !== undefined ? children(value) : error === undefined && <Loading />}
     </>
   );

@@ -1,42 +1,60 @@
 import type { ComponentChildren, JSX } from "preact";
-import { useEffect, useRef } from "preact/hooks";
+import { useEffect, useMemo } from "preact/hooks";
 import { number } from "../format.ts";
-import { amend, type Query, useRoute } from "../route.ts";
-import { Empty } from "./load-states.tsx";
+import { amend, useRoute } from "../route.ts";
 
 const ROWS_PER_PAGE = 50;
+const BY_TEXT = new Intl.Collator("en", { numeric: true });
 
 export interface Column<Row> {
   title: string;
   cell: (row: Row) => ComponentChildren;
-  /** `number` aligns it to the right, and `wide` leaves it out on a phone. */
-  kind?: "number" | "wide" | "number wide";
+  /** `number` aligns it to the right, and sorts it from the greatest at first. */
+  kind?: "number";
+  /** Lets the rows be sorted by this column. Null stands for unknown, and comes last. */
+  sortBy?: (row: Row) => number | string | null;
+}
+
+interface Sorting {
+  title: string;
+  isDescending: boolean;
 }
 
 interface TableProps<Row> {
   label: string;
   rows: readonly Row[];
   columns: Column<Row>[];
+  /** Keeps the focus on the same row when others come and go. */
+  keyOf?: (row: Row) => string;
 }
 
-export function Table<Row>({ label, rows, columns }: TableProps<Row>): JSX.Element {
+/** On a phone, each row is a block in which every cell has its column's title. */
+export function Table<Row>(
+  props: TableProps<Row> & { sorting?: Sorting; onSort?: (sorting: Sorting) => void },
+): JSX.Element {
+  const { label, rows, columns, keyOf, sorting, onSort } = props;
+  function heading({ title, kind, sortBy }: Column<Row>): JSX.Element {
+    const current = sorting?.title === title ? sorting : undefined;
+    const isDescending = current ? !current.isDescending : kind === "number";
+    return (
+      <th scope="col" class={kind} aria-sort={current && (current.isDescending ? "descending" : "ascending")}>
+        {sortBy && onSort ? <button onClick={() => onSort({ title, isDescending })}>{title}</button> : title}
+      </th>
+    );
+  }
   return (
     <div class="table" role="region" aria-label={label} tabIndex={0}>
       <table>
         <thead>
-          <tr>
-            {columns.map(({ title, kind }) => (
-              <th scope="col" class={kind}>
-                {title}
-              </th>
-            ))}
-          </tr>
+          <tr>{columns.map(heading)}</tr>
         </thead>
         <tbody>
           {rows.map((row) => (
-            <tr>
-              {columns.map(({ cell, kind }) => (
-                <td class={kind}>{cell(row)}</td>
+            <tr key={keyOf?.(row)}>
+              {columns.map(({ title, cell, kind }) => (
+                <td class={kind} data-title={title}>
+                  {cell(row)}
+                </td>
               ))}
             </tr>
           ))}
@@ -46,30 +64,45 @@ export function Table<Row>({ label, rows, columns }: TableProps<Row>): JSX.Eleme
   );
 }
 
-interface PagedProps<Row> {
-  rows: readonly Row[];
-  /** The query parameter for the page number. */
-  name?: string;
-  children: (rows: Row[]) => ComponentChildren;
+export interface PagedTableProps<Row> extends TableProps<Row> {
+  /** The query parameters for the page number and the order. They are named after the label by default. */
+  parameters?: { page: string; sort: string };
+  /** A column's title, after `-` for a descending order. Without it, the rows keep their order. */
+  usualSort?: string;
+  onShown?: (rows: Row[]) => void;
 }
 
-function Paged<Row>({ rows, name = "page", children }: PagedProps<Row>): JSX.Element {
-  const chosen = (Math.floor(Number(useRoute().query[name])) || 1) - 1;
-  const choose = (next: number): void => amend({ [name]: String(next + 1) });
-  const page = Math.max(0, Math.min(chosen, Math.ceil(rows.length / ROWS_PER_PAGE) - 1));
-  const [from, to] = [page * ROWS_PER_PAGE, Math.min(rows.length, (page + 1) * ROWS_PER_PAGE)];
+export function PagedTable<Row>({
+  rows,
+  parameters,
+  usualSort = "",
+  onShown,
+  ...table
+}: PagedTableProps<Row>): JSX.Element {
+  const name = table.label.toLowerCase();
+  const names = parameters ?? { page: name, sort: `${name}-sort` };
+  const { [names.page]: asked, [names.sort]: sort = usualSort } = useRoute().query;
+  const sorting = { title: sort.replace(/^-/, ""), isDescending: sort.startsWith("-") };
+  const sortBy = table.columns.find(({ title }) => title === sorting.title)?.sortBy;
+  const all = useMemo(() => (sortBy ? sorted(rows, sortBy, sorting.isDescending) : rows), [rows, sort]);
+  const page = Math.max(0, Math.min((Math.floor(Number(asked)) || 1) - 1, Math.ceil(all.length / ROWS_PER_PAGE) - 1));
+  const [from, to] = [page * ROWS_PER_PAGE, Math.min(all.length, (page + 1) * ROWS_PER_PAGE)];
+  useEffect(() => onShown?.(all.slice(from, to)), [all, page]);
+  const choose = (next: number): void => amend({ [names.page]: String(next + 1) });
+  const onSort = ({ title, isDescending }: Sorting): void =>
+    amend({ [names.sort]: `${isDescending ? "-" : ""}${title}`, [names.page]: undefined });
   return (
     <>
-      {children(rows.slice(from, to))}
-      {rows.length > ROWS_PER_PAGE && (
+      <Table {...table} rows={all.slice(from, to)} sorting={sorting} onSort={onSort} />
+      {all.length > ROWS_PER_PAGE && (
         <div class="footer">
           <span>
-            {number(from + 1)} to {number(to)} of {number(rows.length)}
+            {number(from + 1)} to {number(to)} of {number(all.length)}
           </span>
           <button disabled={page === 0} onClick={() => choose(page - 1)}>
             Previous
           </button>
-          <button disabled={to === rows.length} onClick={() => choose(page + 1)}>
+          <button disabled={to === all.length} onClick={() => choose(page + 1)}>
             Next
           </button>
         </div>
@@ -78,48 +111,11 @@ function Paged<Row>({ rows, name = "page", children }: PagedProps<Row>): JSX.Ele
   );
 }
 
-export function PagedTable<Row>({ rows, ...rest }: TableProps<Row>): JSX.Element {
-  return (
-    <Paged rows={rows} name={rest.label.toLowerCase()}>
-      {(shown) => <Table {...rest} rows={shown} />}
-    </Paged>
-  );
-}
-
-export interface FilteredProps<Row> {
-  plural: "topics" | "groups" | "queues" | "subscriptions" | "keys" | "roles";
-  rows: Row[];
-  query: Query;
-  /** Shown when there are no rows at all. */
-  advice: string;
-  children: (rows: Row[]) => ComponentChildren;
-}
-
-export function Filtered<Row extends { name: string }>({
-  plural,
-  rows,
-  query,
-  advice,
-  children,
-}: FilteredProps<Row>): JSX.Element {
-  const field = useRef<HTMLInputElement>(null);
-  useEffect(() => {
-    if (field.current && field.current !== document.activeElement) field.current.value = query.filter ?? "";
-  }, [query.filter]);
-  if (rows.length === 0) return <Empty title={`No ${plural} yet`}>{advice}</Empty>;
-  const matching = rows.filter(({ name }) => name.toLowerCase().includes(query.filter?.toLowerCase() ?? ""));
-  return (
-    <>
-      <input
-        ref={field}
-        type="search"
-        class="filter"
-        aria-label={`Filter ${plural}`}
-        placeholder={`Filter ${plural}  ( / )`}
-        defaultValue={query.filter}
-        onInput={({ currentTarget }) => amend({ filter: currentTarget.value, page: undefined })}
-      />
-      {matching.length === 0 ? <Empty title={`No ${plural} match`} /> : <Paged rows={matching}>{children}</Paged>}
-    </>
-  );
+function sorted<Row>(rows: readonly Row[], sortBy: (row: Row) => number | string | null, isDescending: boolean): Row[] {
+  return rows.toSorted((leftRow, rightRow) => {
+    const [left, right] = [sortBy(leftRow), sortBy(rightRow)];
+    if (left === null || right === null) return Number(left === null) - Number(right === null);
+    const order = typeof left === "number" ? left - Number(right) : BY_TEXT.compare(left, String(right));
+    return isDescending ? -order : order;
+  });
 }

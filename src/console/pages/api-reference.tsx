@@ -7,7 +7,7 @@ import { Loaded } from "../components/load-states.tsx";
 import { Table } from "../components/table.tsx";
 import { href } from "../route.ts";
 import { useSession } from "../session.ts";
-import { useLoad } from "../use-load.ts";
+import { REFRESH_MS, useLoad } from "../use-load.ts";
 
 const SECTIONS: Partial<Record<string, string>> = {
   topics: "Topics and records",
@@ -28,12 +28,14 @@ interface Route extends Operation {
 /** `chosen` is the id of the operation to show expanded. */
 export function ReferencePage({ chosen }: { chosen?: string }): JSX.Element {
   const { transport } = useSession();
-  const load = useLoad("reference", (signal) =>
-    transport.send<ApiDocument>({ method: "GET", path: "/openapi.json", signal }),
+  const load = useLoad(
+    "reference",
+    (signal) => transport.send<ApiDocument>({ method: "GET", path: "/openapi.json", signal }),
+    REFRESH_MS.never,
   );
   return (
     <Page title="API reference" actions={<a href="openapi.json">openapi.json</a>}>
-      <Loaded load={load}>
+      <Loaded load={load} isConstant>
         {(document) => {
           const routes = Object.entries(document.paths).flatMap(([path, methods]) =>
             Object.entries(methods).map(([method, operation]) => ({ ...operation, method, path })),

@@ -7,10 +7,10 @@ import { DeleteAction, Opener } from "../components/dialog.tsx";
 import { None, Page, Stats } from "../components/layout.tsx";
 import { Empty, Loaded } from "../components/load-states.tsx";
 import { PagedTable } from "../components/table.tsx";
-import { go, href } from "../route.ts";
+import { href } from "../route.ts";
 import { useSession } from "../session.ts";
 import { useLoad } from "../use-load.ts";
-import { GroupState } from "./groups.tsx";
+import { GroupState, knownLagOf, Lag } from "./groups.tsx";
 import { ResetDialog } from "./reset-offsets.tsx";
 
 const SAMPLE_MS = 2000;
@@ -20,18 +20,20 @@ const TREND_SAMPLES = 15;
 /** The server keeps no history of lag, so the tab keeps its own samples for the group that it showed last. */
 let seen = { group: "", samples: [] as Sample[] };
 
-function sampled({ name, lag, createdAt }: GroupDescription): Sample[] {
-  const group = `${createdAt} ${name}`;
+function sampled(described: GroupDescription): Sample[] {
+  const [group, value] = [`${described.createdAt} ${described.name}`, knownLagOf(described)];
+  const added = value === null ? [] : [{ atMs: Date.now(), value }];
   seen = {
     group,
-    samples: [...(seen.group === group ? seen.samples : []), { atMs: Date.now(), value: lag }].slice(-MAX_SAMPLES),
+    samples: [...(seen.group === group ? seen.samples : []), ...added].slice(-MAX_SAMPLES),
   };
   return seen.samples;
 }
 
 function trendOf(samples: Sample[]): string {
   const [from, to] = [samples.at(-TREND_SAMPLES) ?? samples[0], samples.at(-1)];
-  if (!from || !to || from.value === to.value) return "steady";
+  if (!from || !to) return "unknown";
+  if (from.value === to.value) return "steady";
   const perSecond = (1000 * Math.abs(to.value - from.value)) / (to.atMs - from.atMs);
   return `${to.value > from.value ? "rising" : "falling"} ${number(Number(perSecond.toPrecision(2)))}/s`;
 }
@@ -52,7 +54,7 @@ export function GroupPage({ name }: { name: string }): JSX.Element {
         </Opener>
       )}
       {grants.allow(...NEEDS.deleteGroup, name) && (
-        <DeleteAction kind="group" name={name} remove={() => admin.deleteGroup(name).then(() => go(["groups"]))}>
+        <DeleteAction kind="group" name={name} remove={(api) => api.admin.deleteGroup(name)} then={["groups"]}>
           Its committed offsets go with it, so its consumers would start afresh.
         </DeleteAction>
       )}
@@ -67,7 +69,7 @@ export function GroupPage({ name }: { name: string }): JSX.Element {
               of={{
                 State: <GroupState state={group.state} />,
                 Members: number(group.memberCount),
-                Lag: number(group.lag),
+                Lag: <Lag of={group} />,
                 Trend: trendOf(samples),
               }}
             />
@@ -102,23 +104,42 @@ function Members({ group: { members } }: { group: GroupDescription }): JSX.Eleme
             </span>
           ),
         },
+        { title: "Client", cell: ({ clientId }) => clientId ?? <None /> },
+        { title: "Host", cell: ({ clientHost }) => clientHost ?? <None>unknown</None> },
         { title: "Instance", cell: ({ instanceId }) => instanceId ?? <None /> },
-        { title: "Protocol", kind: "wide", cell: ({ protocol }) => (protocol === "http" ? "HTTP" : "Kafka") },
+        { title: "Protocol", cell: ({ protocol }) => (protocol === "http" ? "HTTP" : "Kafka") },
         { title: "Partitions", kind: "number", cell: ({ assignment }) => number(assignment.length) },
-        { title: "Last heard", kind: "number wide", cell: ({ lastHeardAt }) => time(lastHeardAt) },
+        { title: "Last heard", kind: "number", cell: ({ lastHeardAt }) => time(lastHeardAt) },
       ]}
     />
   );
 }
 
-function Progress({ group: { partitions } }: { group: GroupDescription }): JSX.Element {
+function Owner({ member }: { member: GroupDescription["members"][number] | undefined }): JSX.Element {
+  if (!member) return <None />;
+  const { id, clientId, instanceId, clientHost } = member;
+  return (
+    <span class="data" title={id}>
+      {clientId ?? instanceId ?? shortId(id)} {clientHost && `at ${clientHost}`}
+    </span>
+  );
+}
+
+function Progress({ group: { partitions, members } }: { group: GroupDescription }): JSX.Element {
   if (partitions.length === 0) return <Empty title="No partitions">It has read no topic that this key may see.</Empty>;
+  const byId = new Map(members.map((member) => [member.id, member]));
   return (
     <PagedTable
       label="Partitions"
       rows={partitions}
+      usualSort="-Lag"
+      keyOf={({ topic, partition }) => `${topic} ${partition}`}
       columns={[
-        { title: "Topic", cell: ({ topic }) => <a href={href(["topics", topic])}>{topic}</a> },
+        {
+          title: "Topic",
+          cell: ({ topic }) => <a href={href(["topics", topic])}>{topic}</a>,
+          sortBy: ({ topic }) => topic,
+        },
         { title: "Partition", kind: "number", cell: ({ partition }) => partition },
         {
           title: "Committed",
@@ -132,13 +153,14 @@ function Progress({ group: { partitions } }: { group: GroupDescription }): JSX.E
               </a>
             ),
         },
-        { title: "Latest", kind: "number wide", cell: ({ latest }) => number(latest) },
-        { title: "Lag", kind: "number", cell: ({ lag }) => (lag === null ? <None>unknown</None> : number(lag)) },
+        { title: "Latest", kind: "number", cell: ({ latest }) => number(latest) },
         {
-          title: "Owner",
-          kind: "number wide",
-          cell: ({ owner }) => (owner === null ? <None /> : <span class="data">{shortId(owner)}</span>),
+          title: "Lag",
+          kind: "number",
+          cell: ({ lag }) => (lag === null ? <None>unknown</None> : number(lag)),
+          sortBy: ({ lag }) => lag,
         },
+        { title: "Owner", cell: ({ owner }) => <Owner member={byId.get(owner ?? "")} />, sortBy: ({ owner }) => owner },
       ]}
     />
   );

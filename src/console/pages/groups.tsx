@@ -1,45 +1,61 @@
 import type { JSX } from "preact";
-import type { GroupSummary } from "../../client/api-types.ts";
+import type { GroupSummary, GroupWithLag } from "../../client/api-types.ts";
+import { type ListPage, listPages } from "../../client/list-pages.ts";
+import { Badge, None, Page } from "../components/layout.tsx";
+import { Listing, nameColumn, useRows } from "../components/listing.tsx";
+import type { Column } from "../components/table.tsx";
 import { number } from "../format.ts";
-import { useListing } from "../components/listing.tsx";
-import { useDescriptions } from "../components/descriptions.tsx";
-import { Badge, Page } from "../components/layout.tsx";
-import { Table } from "../components/table.tsx";
-import { href, type Query } from "../route.ts";
-import { useSession } from "../session.ts";
+import { type Api, useSession } from "../session.ts";
 
 const TONES = { empty: "plain", stable: "good", rebalancing: "warn" } as const;
+
+interface GroupLag {
+  lag: number;
+  isLagComplete?: boolean;
+}
 
 export function GroupState({ state }: Pick<GroupSummary, "state">): JSX.Element {
   return <Badge tone={TONES[state]}>{state}</Badge>;
 }
 
-export function GroupsPage({ query }: { query: Query }): JSX.Element {
-  const { admin } = useSession();
-  const listing = useListing({
-    plural: "groups",
-    list: (options) => admin.listGroups(options),
-    query,
-    advice: "A group appears when its first consumer joins, over HTTP or as a Kafka client.",
-    children: (rows) => <GroupTable rows={rows} />,
-  });
-  return <Page title="Groups">{listing.view}</Page>;
+/** Null if nothing is known of it. */
+export function knownLagOf({ lag, isLagComplete }: GroupLag): number | null {
+  return isLagComplete === false && lag === 0 ? null : lag;
 }
 
-function GroupTable({ rows }: { rows: GroupSummary[] }): JSX.Element {
-  const { admin } = useSession();
-  const described = useDescriptions(rows, (name, signal) => admin.describeGroup(name, { signal }));
+export function Lag({ of: group }: { of: GroupLag }): JSX.Element {
+  if (knownLagOf(group) === null) return <None>unknown</None>;
+  return <>{`${group.isLagComplete === false ? "at least " : ""}${number(group.lag)}`}</>;
+}
+
+export function groupPages({ transport }: Api, signal: AbortSignal): AsyncIterable<ListPage<GroupWithLag>> {
+  return listPages(transport, "groups", { path: "/v1/groups", query: { lag: "true" }, signal });
+}
+
+export const GROUP_COLUMNS: Column<GroupWithLag>[] = [
+  nameColumn(["groups"]),
+  { title: "State", cell: ({ state }) => <GroupState state={state} />, sortBy: ({ state }) => state },
+  { title: "Topics", cell: ({ topics }) => topics.join(", ") },
+  {
+    title: "Members",
+    kind: "number",
+    cell: ({ memberCount }) => number(memberCount),
+    sortBy: ({ memberCount }) => memberCount,
+  },
+  { title: "Lag", kind: "number", cell: (group) => <Lag of={group} />, sortBy: knownLagOf },
+];
+
+export function GroupsPage(): JSX.Element {
+  const session = useSession();
+  const load = useRows("groups", (signal) => groupPages(session, signal));
   return (
-    <Table
-      label="Groups"
-      rows={rows}
-      columns={[
-        { title: "Name", cell: ({ name }) => <a href={href(["groups", name])}>{name}</a> },
-        { title: "State", cell: ({ state }) => <GroupState state={state} /> },
-        { title: "Topics", kind: "wide", cell: ({ topics }) => topics.join(", ") },
-        { title: "Members", kind: "number wide", cell: ({ memberCount }) => number(memberCount) },
-        { title: "Lag", kind: "number", cell: ({ name }) => described(name, ({ lag }) => number(lag)) },
-      ]}
-    />
+    <Page title="Groups">
+      <Listing
+        label="Groups"
+        load={load}
+        columns={GROUP_COLUMNS}
+        advice="A group appears when its first consumer joins, over HTTP or as a Kafka client."
+      />
+    </Page>
   );
 }

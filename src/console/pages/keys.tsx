@@ -2,28 +2,31 @@ import type { JSX } from "preact";
 import { useState } from "preact/hooks";
 import { HOUR_MS } from "../../base/sizes.ts";
 import type { KeyDescription } from "../../client/api-types.ts";
-import { AccessPage, AdminOnly, PermissionList, PermissionsField, permissionsIn } from "../components/access.tsx";
-import { Action, type Fields } from "../components/dialog.tsx";
+import { listPages } from "../../client/list-pages.ts";
+import { AccessPage, PermissionList, PermissionsField, permissionsIn } from "../components/access.tsx";
+import { Action } from "../components/dialog.tsx";
+import type { Fields } from "../components/form.ts";
 import { Badge, Field, None } from "../components/layout.tsx";
-import { useListing } from "../components/listing.tsx";
-import { type Column, Table } from "../components/table.tsx";
+import { Listing, useRows } from "../components/listing.tsx";
+import type { Column } from "../components/table.tsx";
 import { time } from "../format.ts";
-import type { Query } from "../route.ts";
-import { useSession } from "../session.ts";
+import { type Api, useSession } from "../session.ts";
+import { REFRESH_MS } from "../use-load.ts";
+import { instantOf, zoneInUse } from "../zone.ts";
 
 type NewSecret = KeyDescription & { key: string };
 
 const COLUMNS: Column<KeyDescription>[] = [
-  { title: "Name", cell: ({ name }) => name },
-  { title: "Id", kind: "wide", cell: ({ id }) => <span class="data">{id}</span> },
-  { title: "Permissions", kind: "wide", cell: ({ permissions }) => <PermissionList of={permissions} /> },
+  { title: "Name", cell: ({ name }) => name, sortBy: ({ name }) => name },
+  { title: "Id", cell: ({ id }) => <span class="data">{id}</span> },
+  { title: "Permissions", cell: ({ permissions }) => <PermissionList of={permissions} /> },
   { title: "State", cell: stateOf },
   {
     title: "Expires",
-    kind: "number wide",
+    kind: "number",
     cell: ({ expiresAt }) => (expiresAt ? time(expiresAt) : <None>never</None>),
   },
-  { title: "Last used", kind: "number wide", cell: ({ lastUsedAt }) => (lastUsedAt ? time(lastUsedAt) : <None />) },
+  { title: "Last used", kind: "number", cell: ({ lastUsedAt }) => (lastUsedAt ? time(lastUsedAt) : <None />) },
 ];
 
 function isActive({ revokedAt, expiresAt }: KeyDescription): boolean {
@@ -35,46 +38,33 @@ function stateOf(key: KeyDescription): JSX.Element {
   return key.earlierSecrets?.length ? <Badge tone="warn">rotating</Badge> : <Badge tone="good">active</Badge>;
 }
 
-export function KeysPage({ query }: { query: Query }): JSX.Element {
-  return (
-    <AdminOnly title="Keys">
-      <Keys query={query} />
-    </AdminOnly>
-  );
+function create({ admin }: Api, { name = "", permissions, expires }: Fields): Promise<NewSecret> {
+  return admin.createKey(name, {
+    permissions: permissionsIn(permissions),
+    expiresAt: expires === undefined ? undefined : instantOf(expires),
+  });
 }
 
-function Keys({ query }: { query: Query }): JSX.Element {
-  const { admin } = useSession();
+/** A new secret may end this tab's own access, so the page never refreshes by itself, and loads nothing until that is copied. */
+export function KeysPage(): JSX.Element {
+  const { transport } = useSession();
   const [secret, setSecret] = useState<NewSecret>();
-  const listing = useListing({
-    plural: "keys",
-    list: (options) => admin.listKeys(options),
-    query,
-    advice: "From the first key on, every request needs one. The first must have admin:cluster.",
-    children: (rows) => (
-      <Table
-        label="Keys"
-        rows={rows}
-        columns={[...COLUMNS, { title: "Actions", cell: (key) => <KeyActions of={key} onChange={changed} /> }]}
-      />
-    ),
-  });
-  /** A new secret may end this tab's own access, so nothing is loaded until it has been copied. */
+  const load = useRows(
+    "keys",
+    (signal) => listPages<KeyDescription>(transport, "keys", { path: "/v1/keys", signal }),
+    REFRESH_MS.never,
+  );
   function changed(added?: NewSecret): void {
     setSecret(added);
-    if (!added) listing.reload();
-  }
-  async function create({ name = "", permissions, expires }: Fields): Promise<void> {
-    const expiresAt = expires === undefined ? undefined : new Date(expires);
-    changed(await admin.createKey(name, { permissions: permissionsIn(permissions), expiresAt }));
+    if (!added) load.reload();
   }
   const actions = (
-    <Action label="Create key" look="solid" title="Create a key" submit="Create" onSubmit={create}>
+    <Action label="Create key" look="solid" title="Create a key" submit="Create" send={create} onDone={changed}>
       <Field label="Name">
         <input name="name" required spellcheck={false} autocomplete="off" />
       </Field>
       <PermissionsField />
-      <Field label="Expires" hint="In local time. Without it, the key works until it is revoked.">
+      <Field label="Expires" hint={`In ${zoneInUse()}. Without it, the key works until it is revoked.`}>
         <input name="expires" type="datetime-local" />
       </Field>
     </Action>
@@ -88,25 +78,32 @@ function Keys({ query }: { query: Query }): JSX.Element {
           <button onClick={() => changed()}>Done</button>
         </div>
       ) : (
-        listing.view
+        <Listing
+          label="Keys"
+          load={load}
+          keyOf={({ id }) => id}
+          columns={[...COLUMNS, { title: "Actions", cell: (key) => <KeyActions of={key} onChange={changed} /> }]}
+          advice="From the first key on, every request needs one. The first must have admin:cluster."
+        />
       )}
     </AccessPage>
   );
 }
 
 function KeyActions({ of: key, onChange }: { of: KeyDescription; onChange: (added?: NewSecret) => void }): JSX.Element {
-  const { admin } = useSession();
-  async function rotate({ overlapHours }: Fields): Promise<void> {
-    onChange(await admin.rotateKey(key.id, { overlapMs: Math.round(Number(overlapHours) * HOUR_MS) }));
-  }
-  async function revoke(): Promise<void> {
-    await admin.revokeKey(key.id);
-    onChange();
-  }
+  const rotate = ({ admin }: Api, { overlapHours }: Fields): Promise<NewSecret> =>
+    admin.rotateKey(key.id, { overlapMs: Math.round(Number(overlapHours) * HOUR_MS) });
   return (
     <div class="actions">
       {isActive(key) && (
-        <Action label="Rotate" look="small" title={`Rotate key ${key.name}`} submit="Rotate key" onSubmit={rotate}>
+        <Action
+          label="Rotate"
+          look="small"
+          title={`Rotate key ${key.name}`}
+          submit="Rotate key"
+          send={rotate}
+          onDone={onChange}
+        >
           <Field label="Overlap, hours" hint="How long its earlier secrets go on working.">
             <input name="overlapHours" type="number" required min={0} step="any" defaultValue="24" />
           </Field>
@@ -119,7 +116,9 @@ function KeyActions({ of: key, onChange }: { of: KeyDescription; onChange: (adde
           title={`Revoke key ${key.name}?`}
           submit="Revoke key"
           isDestructive
-          onSubmit={revoke}
+          isSafeToRepeat
+          send={({ admin }) => admin.revokeKey(key.id)}
+          onDone={() => onChange()}
         >
           <p>Every process refuses it within five seconds. This cannot be undone.</p>
         </Action>

@@ -1,12 +1,15 @@
 import type { JSX } from "preact";
+import { useState } from "preact/hooks";
 import { required } from "../../base/errors.ts";
+import { randomId } from "../../client/produce-request.ts";
 import { Producer } from "../../client/producer.ts";
 import type { Header } from "../../client/records.ts";
 import type { Placement } from "../../client/api-types.ts";
-import { Action, type Fields, numberIn } from "../components/dialog.tsx";
+import { FormDialog, Opener } from "../components/dialog.tsx";
+import { type Fields, numberIn } from "../components/form.ts";
 import { Field } from "../components/layout.tsx";
 import { isJson } from "../payload.ts";
-import { useSession } from "../session.ts";
+import type { Api } from "../session.ts";
 
 function headersIn(text: string): Header[] {
   return text
@@ -29,31 +32,44 @@ function valueIn({ format, value = "" }: Fields): string | Uint8Array | null {
   return Uint8Array.from(digits.match(/../g) ?? [], (pair) => parseInt(pair, 16));
 }
 
-export function ProduceAction({
-  topic,
-  onProduced,
-}: {
+interface ProduceProps {
   topic: string;
   onProduced: (placement: Placement) => void;
-}): JSX.Element {
-  const { transport } = useSession();
-  async function produce(fields: Fields): Promise<void> {
+}
+
+export function ProduceAction(props: ProduceProps): JSX.Element {
+  return (
+    <Opener label="Produce" look="solid">
+      {(close) => <ProduceDialog {...props} onClose={close} />}
+    </Opener>
+  );
+}
+
+/** Each record that is typed in the dialog keeps one idempotency key, however often it is sent. */
+function ProduceDialog({ topic, onProduced, onClose }: ProduceProps & { onClose: () => void }): JSX.Element {
+  const [keys] = useState(new Map<string, string>());
+  const keyOf = (fields: Fields): string => keys.get(JSON.stringify(fields)) ?? randomId();
+  function keepKey(fields: Fields): undefined {
+    keys.set(JSON.stringify(fields), keyOf(fields));
+  }
+  async function produce({ transport }: Api, fields: Fields): Promise<Placement> {
     const { key, headers = "", partition, delayMs, priority } = fields;
     const asItIs = { serialize: (value: string | Uint8Array) => value, deserialize: (bytes: Uint8Array) => bytes };
     const numbers = { partition: numberIn(partition), delayMs: numberIn(delayMs), priority: numberIn(priority) };
     const record = { key, value: valueIn(fields), headers: headersIn(headers), ...numbers };
-    const [placement] = await new Producer<string | Uint8Array, string>(transport, topic, { value: asItIs }).append([
-      record,
-    ]);
-    onProduced(required(placement, "a placement"));
+    const producer = new Producer<string | Uint8Array, string>(transport, topic, { value: asItIs });
+    const [placement] = await producer.append([record], { idempotencyKey: keyOf(fields) });
+    return required(placement, "a placement");
   }
   return (
-    <Action
-      label="Produce"
-      look="solid"
+    <FormDialog
       title={`Produce a record to ${topic}`}
       submit="Produce record"
-      onSubmit={produce}
+      isSafeToRepeat
+      check={keepKey}
+      send={produce}
+      onDone={onProduced}
+      onClose={onClose}
     >
       <Field label="Value">
         <textarea name="value" rows={6} spellcheck={false} />
@@ -85,6 +101,6 @@ export function ProduceAction({
           <input name="priority" type="number" min={0} max={9} placeholder="0" />
         </Field>
       </div>
-    </Action>
+    </FormDialog>
   );
 }

@@ -1,36 +1,25 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
 import { NEEDS } from "../../auth/required-permissions.ts";
-import type { QueueDescription, WireRecord } from "../../client/api-types.ts";
-import { counted, duration, number, time } from "../format.ts";
+import type { QueueDescription } from "../../client/api-types.ts";
 import { Action, DeleteAction } from "../components/dialog.tsx";
-import { Page, Stats } from "../components/layout.tsx";
+import { Page, Pairs, Stats } from "../components/layout.tsx";
 import { Empty, Loaded } from "../components/load-states.tsx";
-import type { Column } from "../components/table.tsx";
-import { Preview } from "../records/detail.tsx";
-import { searching } from "../records/feeds.ts";
-import { RecordList } from "../records/list.tsx";
-import { go, href } from "../route.ts";
+import { counted, duration, number } from "../format.ts";
+import { href } from "../route.ts";
 import { useSession } from "../session.ts";
-import { REFRESH_MS, useLoad } from "../use-load.ts";
-
-function deadLetterHeader({ headers }: WireRecord, name: string): string | null {
-  return headers.findLast(({ key }) => key === `bucketlog-dead-${name}`)?.value ?? null;
-}
-
-const DEAD_LETTER_COLUMNS: Column<WireRecord>[] = [
-  { title: "Died", kind: "wide", cell: ({ timestamp }) => time(timestamp) },
-  { title: "Attempts", kind: "number wide", cell: (record) => deadLetterHeader(record, "attempts") },
-  {
-    title: "Why",
-    cell: (record) => <Preview payload={deadLetterHeader(record, "detail") ?? deadLetterHeader(record, "reason")} />,
-  },
-];
+import { useLoad } from "../use-load.ts";
+import { DeadLetters } from "./dead-letters.tsx";
+import { ChangeQueue } from "./queue-settings.tsx";
 
 export function QueuePage({ name }: { name: string }): JSX.Element {
   const { admin, grants } = useSession();
-  const load = useLoad(name, (signal) => admin.describeQueue(name, { signal }), REFRESH_MS);
+  const load = useLoad(name, (signal) => admin.describeQueue(name, { signal }));
   const [redriven, setRedriven] = useState<{ redriven: number; complete: boolean }>();
+  function onRedriven(result: typeof redriven): void {
+    setRedriven(result);
+    load.reload();
+  }
   const { counts, deadLetterTopic } = load.value ?? {};
   const actions = counts && (
     <>
@@ -42,13 +31,18 @@ export function QueuePage({ name }: { name: string }): JSX.Element {
             label="Send dead letters back"
             title="Send the dead letters back?"
             submit="Send back"
-            onSubmit={() => admin.redriveQueue(name).then(setRedriven).then(load.reload)}
+            isSafeToRepeat
+            send={(api) => api.admin.redriveQueue(name)}
+            onDone={onRedriven}
           >
             <p>Workers will get up to {counted(counts.dead, "message")} again, each with fresh attempts.</p>
           </Action>
         )}
+      {grants.allow(...NEEDS.manageQueue, name) && load.value && (
+        <ChangeQueue queue={load.value} onChanged={load.reload} />
+      )}
       {grants.allow(...NEEDS.manageQueue, name) && (
-        <DeleteAction kind="queue" name={name} remove={() => admin.deleteQueue(name).then(() => go(["queues"]))}>
+        <DeleteAction kind="queue" name={name} remove={(api) => api.admin.deleteQueue(name)} then={["queues"]}>
           It forgets which messages have been handled. Its topics and their records stay.
         </DeleteAction>
       )}
@@ -61,12 +55,13 @@ export function QueuePage({ name }: { name: string }): JSX.Element {
           Sent {counted(redriven.redriven, "dead letter")} back.{!redriven.complete && " The rest will follow."}
         </p>
       )}
-      <Loaded load={load}>{(queue) => <QueueView queue={queue} />}</Loaded>
+      <Loaded load={load}>{(queue) => <QueueView queue={queue} onChanged={load.reload} />}</Loaded>
     </Page>
   );
 }
 
-function QueueView({ queue }: { queue: QueueDescription }): JSX.Element {
+function QueueView({ queue, onChanged }: { queue: QueueDescription; onChanged: () => void }): JSX.Element {
+  const { grants } = useSession();
   const { topic, deadLetterTopic, counts } = queue;
   const { ready, inFlight, delayed, dead, acknowledged, expired, lost } = counts;
   const shown = {
@@ -87,51 +82,25 @@ function QueueView({ queue }: { queue: QueueDescription }): JSX.Element {
         </p>
       )}
       <h2>Settings</h2>
-      <dl class="pairs card">
-        <dt>Topic</dt>
-        <dd>
-          <a href={href(["topics", topic])}>{topic}</a>
-        </dd>
-        <dt>Visibility timeout</dt>
-        <dd>{duration(queue.visibilityTimeoutMs)}</dd>
-        <dt>Attempts</dt>
-        <dd>{queue.maxAttempts}</dd>
-        <dt>Backoff</dt>
-        <dd>
-          {duration(queue.backoffMs)}, doubling up to {duration(queue.maxBackoffMs)}
-        </dd>
-        <dt>Dead letters</dt>
-        <dd>
-          {deadLetterTopic === null ? "Discarded" : <a href={href(["topics", deadLetterTopic])}>{deadLetterTopic}</a>}
-        </dd>
-      </dl>
-      {deadLetterTopic !== null && <DeadLetters queue={queue.name} topic={deadLetterTopic} since={queue.createdAt} />}
-    </>
-  );
-}
-
-function DeadLetters({ queue, topic, since }: { queue: string; topic: string; since: number }): JSX.Element {
-  const session = useSession();
-  const [reloadCount, setReloadCount] = useState(0);
-  const feed = () => searching(session, { topic, timestamp: since, header: `bucketlog-dead-queue=${queue}` });
-  return (
-    <>
-      <h2>
-        Dead letters <small>oldest first, with those that were sent back</small>
-        <button class="small" onClick={() => setReloadCount(reloadCount + 1)}>
-          Refresh
-        </button>
-      </h2>
-      {session.grants.allow(...NEEDS.readTopic, topic) ? (
-        <RecordList
-          key={reloadCount}
-          feed={feed}
-          mode="browse"
-          columns={DEAD_LETTER_COLUMNS}
-          empty={<Empty title="No dead letters" />}
-        />
-      ) : (
-        <Empty title="This key may not read the dead-letter topic" />
+      <Pairs
+        of={{
+          Topic: <a href={href(["topics", topic])}>{topic}</a>,
+          "Visibility timeout": duration(queue.visibilityTimeoutMs),
+          Attempts: queue.maxAttempts,
+          Backoff: `${duration(queue.backoffMs)}, doubling up to ${duration(queue.maxBackoffMs)}`,
+          "Dead letters":
+            deadLetterTopic === null ? "Discarded" : <a href={href(["topics", deadLetterTopic])}>{deadLetterTopic}</a>,
+        }}
+      />
+      {deadLetterTopic !== null && (
+        <>
+          <h2>Dead letters</h2>
+          {grants.allow(...NEEDS.readTopic, deadLetterTopic) ? (
+            <DeadLetters queue={queue} topic={deadLetterTopic} onRedriven={onChanged} />
+          ) : (
+            <Empty title="This key may not read the dead-letter topic" />
+          )}
+        </>
       )}
     </>
   );

@@ -1,27 +1,35 @@
 import type { JSX } from "preact";
-import { partitionPath } from "../../client/url-paths.ts";
-import type { FetchAnswer } from "../../client/api-types.ts";
+import { fetchOnce } from "../../client/fetch-request.ts";
 import { Page } from "../components/layout.tsx";
 import { Empty, Loaded } from "../components/load-states.tsx";
 import { RecordDetail } from "../records/detail.tsx";
-import { href } from "../route.ts";
+import { TopicReplaced, useCompleteAddress } from "../records/links.tsx";
+import { DECODED, type ShownRecord, toShown } from "../records/shown-record.ts";
+import { href, type Query } from "../route.ts";
 import { useSession } from "../session.ts";
-import { useLoad } from "../use-load.ts";
+import { REFRESH_MS, useLoad } from "../use-load.ts";
 
 export function RecordPage({
   topic,
   partition,
   offset,
-}: Record<"topic" | "partition" | "offset", string>): JSX.Element {
-  const { transport } = useSession();
-  const load = useLoad(`${partition} ${offset}`, async (signal) =>
-    transport.send<FetchAnswer>({
-      method: "GET",
-      path: `${partitionPath(topic, Number(partition))}/records`,
-      query: { offset, maxRecords: 1 },
-      signal,
-    }),
-  );
+  query,
+}: Record<"topic" | "partition" | "offset", string> & { query: Query }): JSX.Element {
+  const { admin, transport } = useSession();
+  const isOtherThan = (id: string): boolean => (query.id ?? id) !== id;
+  async function read(signal: AbortSignal): Promise<{ id: string; record?: ShownRecord }> {
+    if (!/^\d{1,16}$/.test(offset)) throw new Error("The link's offset is not a whole number.");
+    const { id } = await admin.describeTopic(topic, { signal });
+    const asked = { topicId: id, offset: Number(offset), maxRecords: 1, encoding: DECODED, signal } as const;
+    const page = await fetchOnce(transport, topic, Number(partition), asked).catch((error: unknown) => {
+      // A topic that has replaced the link's may not have the partition or the offset at all.
+      if (!isOtherThan(id)) throw error;
+    });
+    const found = page?.records[0];
+    return { id, record: found?.offset === Number(offset) ? toShown(found, id) : undefined };
+  }
+  const load = useLoad(`${partition} ${offset}`, read, REFRESH_MS.never);
+  useCompleteAddress(query, load.value?.id);
   return (
     <Page
       title={`Offset ${offset} of partition ${partition}`}
@@ -29,13 +37,14 @@ export function RecordPage({
         ["Topics", href(["topics"])],
         [topic, href(["topics", topic])],
       ]}
-      actions={<a href={href(["topics", topic], { partition, offset })}>Read on from here</a>}
+      actions={<a href={href(["topics", topic], { ...query, partition, offset })}>Read on from here</a>}
     >
-      <Loaded load={load}>
-        {({ records: [record] }) =>
-          record?.offset === Number(offset) ? (
+      <Loaded load={load} isConstant>
+        {({ id, record }) =>
+          isOtherThan(id) ? (
+            <TopicReplaced name={topic} />
+          ) : record ? (
             <div class="card">
-              <h2 class="unseen">Record</h2>
               <RecordDetail record={record} />
             </div>
           ) : (

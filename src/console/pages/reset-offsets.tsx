@@ -3,10 +3,12 @@ import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import type { OffsetReset } from "../../client/admin.ts";
 import type { OffsetChange } from "../../client/api-types.ts";
 import { number } from "../format.ts";
-import { type Fields, FormDialog } from "../components/dialog.tsx";
+import { FormDialog } from "../components/dialog.tsx";
+import type { Fields } from "../components/form.ts";
 import { Field, None } from "../components/layout.tsx";
 import { Table } from "../components/table.tsx";
-import { useSession } from "../session.ts";
+import { type Api, useSession } from "../session.ts";
+import { instantOf, zoneInUse } from "../zone.ts";
 
 const TARGETS = {
   earliest: "The earliest",
@@ -18,7 +20,7 @@ const TARGETS = {
 
 function targetOf({ to, value = "" }: Fields): OffsetReset["to"] {
   if (to === "earliest" || to === "latest") return to;
-  if (to === "time") return new Date(value);
+  if (to === "time") return { timestamp: instantOf(value) };
   return to === "shift" ? { shift: Number(value) } : { offset: Number(value) };
 }
 
@@ -36,35 +38,31 @@ interface ResetProps {
 
 /** Commits exactly the offsets that were previewed, even if the topic has grown since. */
 export function ResetDialog({ name, topics, onDone, onClose }: ResetProps): JSX.Element {
-  const { admin } = useSession();
+  const session = useSession();
   const [to, setTo] = useState("earliest");
   const [preview, setPreview] = useState<{ fields: string; changes: OffsetChange[] }>();
   const shown = useRef<HTMLDivElement>(null);
   // Move the focus to the preview, so that a second press of Enter cannot commit offsets that nobody has seen.
   useLayoutEffect(() => shown.current?.querySelector<HTMLElement>(".table")?.focus(), [preview]);
-  async function submit(fields: Fields): Promise<unknown> {
-    if (preview?.fields === JSON.stringify(fields)) {
-      return admin
-        .commitOffsets(
-          name,
-          preview.changes.map(({ topic, partition, offset }) => ({ topic, partition, offset })),
-        )
-        .then(onDone);
-    }
-    const changes = await admin.resetOffsets(name, {
-      to: targetOf(fields),
-      topics: fields.topic ? [fields.topic] : topics,
-      dryRun: true,
-    });
-    setPreview({ fields: JSON.stringify(fields), changes });
-    return "stay";
+  const dryRun = ({ admin }: Api, fields: Fields): Promise<OffsetChange[]> =>
+    admin.resetOffsets(name, { to: targetOf(fields), topics: fields.topic ? [fields.topic] : topics, dryRun: true });
+  async function previewFirst(fields: Fields): Promise<false | undefined> {
+    if (preview?.fields === JSON.stringify(fields)) return undefined;
+    setPreview({ fields: JSON.stringify(fields), changes: await dryRun(session, fields) });
+    return false;
+  }
+  function send(api: Api, fields: Fields): Promise<unknown> {
+    const offsets = preview?.changes.map(({ topic, partition, offset }) => ({ topic, partition, offset }));
+    return offsets ? api.admin.commitOffsets(name, offsets) : dryRun(api, fields);
   }
   return (
     <FormDialog
       title={`Reset the offsets of ${name}`}
       submit={preview ? "Reset offsets" : "Preview"}
       isDestructive={preview !== undefined}
-      onSubmit={submit}
+      check={previewFirst}
+      send={send}
+      onDone={onDone}
       onEdit={() => setPreview(undefined)}
       onClose={onClose}
     >
@@ -87,7 +85,7 @@ export function ResetDialog({ name, topics, onDone, onClose }: ResetProps): JSX.
         </Field>
       </div>
       {to === "time" && (
-        <Field label="Local time">
+        <Field label={`Time in ${zoneInUse()}`}>
           <input name="value" type="datetime-local" step={1} required />
         </Field>
       )}
@@ -114,7 +112,7 @@ export function ResetDialog({ name, topics, onDone, onClose }: ResetProps): JSX.
                 cell: ({ previous }) => (previous === null ? <None /> : number(previous)),
               },
               { title: "To", kind: "number", cell: ({ offset }) => number(offset) },
-              { title: "Effect", kind: "number wide", cell: effectOf },
+              { title: "Effect", kind: "number", cell: effectOf },
             ]}
           />
         </div>

@@ -1,13 +1,14 @@
 import type { JSX } from "preact";
-import type { ListOptions } from "../../client/admin.ts";
 import type { RoleDescription } from "../../client/api-types.ts";
-import { AccessPage, AdminOnly, PermissionList, PermissionsField, permissionsIn } from "../components/access.tsx";
-import { Action, type Fields } from "../components/dialog.tsx";
+import { listPages } from "../../client/list-pages.ts";
+import { AccessPage, PermissionList, PermissionsField, permissionsIn } from "../components/access.tsx";
+import { Action } from "../components/dialog.tsx";
+import type { Fields } from "../components/form.ts";
 import { Field } from "../components/layout.tsx";
-import { useListing } from "../components/listing.tsx";
-import { type Column, Table } from "../components/table.tsx";
-import type { Query } from "../route.ts";
-import { useSession } from "../session.ts";
+import { Listing, mapPages, useRows } from "../components/listing.tsx";
+import type { Column } from "../components/table.tsx";
+import { type Api, useSession } from "../session.ts";
+import { REFRESH_MS } from "../use-load.ts";
 
 /** One grant. Its `name`, by which the listing is filtered, is the role's ARN. */
 type Row = RoleDescription["grants"][number] & { name: string };
@@ -15,34 +16,24 @@ type Row = RoleDescription["grants"][number] & { name: string };
 const COLUMNS: Column<Row>[] = [
   { title: "Role", cell: ({ name }) => <span class="data">{name}</span> },
   { title: "Grant", cell: ({ id }) => id },
-  { title: "Permissions", kind: "wide", cell: ({ permissions }) => <PermissionList of={permissions} /> },
+  { title: "Permissions", cell: ({ permissions }) => <PermissionList of={permissions} /> },
 ];
 
-export function RolesPage({ query }: { query: Query }): JSX.Element {
-  return (
-    <AdminOnly title="Roles">
-      <Roles query={query} />
-    </AdminOnly>
-  );
+function grant({ admin }: Api, { arn = "", grantId = "", permissions }: Fields): Promise<unknown> {
+  return admin.grantRole(arn.trim(), { grantId, permissions: permissionsIn(permissions) });
 }
 
-function Roles({ query }: { query: Query }): JSX.Element {
-  const { admin } = useSession();
-  async function list(options: ListOptions): Promise<Row[]> {
-    const roles = await admin.listRoles(options);
-    return roles.flatMap(({ arn, grants }) => grants.map((one) => ({ ...one, name: arn })));
-  }
-  const listing = useListing({
-    plural: "roles",
-    list,
-    query,
-    advice: "On a function URL with iamAuth, an IAM role that has a grant needs no key.",
-    children: (rows) => (
-      <Table label="Roles" rows={rows} columns={[...COLUMNS, { title: "Actions", cell: withdrawal }]} />
-    ),
-  });
+export function RolesPage(): JSX.Element {
+  const { transport } = useSession();
+  const load = useRows(
+    "roles",
+    (signal) =>
+      mapPages(listPages<RoleDescription>(transport, "roles", { path: "/v1/roles", signal }), ({ arn, grants }) =>
+        grants.map((one): Row => ({ ...one, name: arn })),
+      ),
+    REFRESH_MS.costly,
+  );
   function withdrawal({ name, id }: Row): JSX.Element {
-    const withdraw = (): Promise<void> => admin.withdrawGrant(name, { grantId: id }).then(listing.reload);
     return (
       <Action
         label="Withdraw"
@@ -50,7 +41,9 @@ function Roles({ query }: { query: Query }): JSX.Element {
         title={`Withdraw grant ${id}?`}
         submit="Withdraw grant"
         isDestructive
-        onSubmit={withdraw}
+        isSafeToRepeat
+        send={({ admin }) => admin.withdrawGrant(name, { grantId: id })}
+        onDone={load.reload}
       >
         <p>
           <span class="data">{name}</span> loses it within five seconds, and keeps its other grants.
@@ -58,12 +51,16 @@ function Roles({ query }: { query: Query }): JSX.Element {
       </Action>
     );
   }
-  async function grant({ arn = "", grantId = "", permissions }: Fields): Promise<void> {
-    await admin.grantRole(arn.trim(), { grantId, permissions: permissionsIn(permissions) });
-    listing.reload();
-  }
   const actions = (
-    <Action label="Add grant" look="solid" title="Give a role a grant" submit="Grant" onSubmit={grant}>
+    <Action
+      label="Add grant"
+      look="solid"
+      title="Give a role a grant"
+      submit="Grant"
+      isSafeToRepeat
+      send={grant}
+      onDone={load.reload}
+    >
       <Field label="ARN" hint="Of an IAM role or user.">
         <input name="arn" required spellcheck={false} autocomplete="off" />
       </Field>
@@ -75,7 +72,13 @@ function Roles({ query }: { query: Query }): JSX.Element {
   );
   return (
     <AccessPage title="Roles" actions={actions}>
-      {listing.view}
+      <Listing
+        label="Roles"
+        load={load}
+        keyOf={({ name, id }) => `${name} ${id}`}
+        columns={[...COLUMNS, { title: "Actions", cell: withdrawal }]}
+        advice="On a function URL with iamAuth, an IAM role that has a grant needs no key."
+      />
     </AccessPage>
   );
 }

@@ -2,32 +2,37 @@ import type { JSX } from "preact";
 import type { ClusterDescription } from "../../client/api-types.ts";
 import { shortId, time } from "../format.ts";
 import { Badge, None, Page } from "../components/layout.tsx";
-import { SettingsTable } from "../components/settings.tsx";
+import { type SettingsEditor, SettingsTable } from "../components/settings.tsx";
 import { Empty, Loaded } from "../components/load-states.tsx";
 import { Table } from "../components/table.tsx";
+import { clusterWarning } from "../deletion-warnings.ts";
 import { useSession } from "../session.ts";
-import { REFRESH_MS, useLoad } from "../use-load.ts";
+import { useLoad } from "../use-load.ts";
 
 export function ServersPage(): JSX.Element {
-  const { grants } = useSession();
+  const { admin, grants } = useSession();
+  const load = useLoad("cluster", (signal) => admin.describeCluster({ signal }));
+  const editorOf = ({ config }: ClusterDescription): SettingsEditor => ({
+    save: (api, changes) => api.admin.alterCluster({ config: changes }),
+    warningOf: (name, value) => clusterWarning(config, name, value),
+    onSaved: load.reload,
+  });
   return (
     <Page title="Servers">
-      {grants.allow("read", "cluster") ? (
-        <Cluster />
-      ) : (
-        <Empty title="This key may not see the cluster">It needs the permission read:cluster.</Empty>
-      )}
+      <Loaded load={load}>
+        {(cluster) => (
+          <>
+            <ClusterView {...cluster} />
+            <h2>Defaults for topics</h2>
+            <SettingsTable of={cluster} editor={grants.allow("admin", "cluster") ? editorOf(cluster) : undefined} />
+          </>
+        )}
+      </Loaded>
     </Page>
   );
 }
 
-function Cluster(): JSX.Element {
-  const { admin } = useSession();
-  const load = useLoad("cluster", (signal) => admin.describeCluster({ signal }), REFRESH_MS);
-  return <Loaded load={load}>{(cluster) => <ClusterView {...cluster} />}</Loaded>;
-}
-
-function ClusterView({ servers, leases, ...defaults }: ClusterDescription): JSX.Element {
+function ClusterView({ servers, leases }: ClusterDescription): JSX.Element {
   const idOf = ({ id }: { id: string }): JSX.Element => (
     <span class="data" title={id}>
       {shortId(id)}
@@ -36,7 +41,9 @@ function ClusterView({ servers, leases, ...defaults }: ClusterDescription): JSX.
   return (
     <>
       {servers.length === 0 ? (
-        <Empty title="No servers are running">Functions serve HTTP without any. Only Kafka clients need one.</Empty>
+        <Empty title="No servers are running">
+          Functions serve HTTP without any. Only Kafka, MQTT and AMQP clients need one.
+        </Empty>
       ) : (
         <Table
           label="Servers"
@@ -44,13 +51,13 @@ function ClusterView({ servers, leases, ...defaults }: ClusterDescription): JSX.
           columns={[
             { title: "Server", cell: idOf },
             { title: "Name", cell: ({ name }) => name },
-            { title: "HTTP", kind: "wide", cell: ({ url }) => url ?? <None /> },
+            { title: "HTTP", cell: ({ url }) => url ?? <None /> },
             {
               title: "Kafka",
-              kind: "wide",
+
               cell: ({ kafka }) => (kafka ? `${kafka.host}:${kafka.port}` : <None>off</None>),
             },
-            { title: "Started", kind: "number wide", cell: ({ startedAt }) => time(startedAt) },
+            { title: "Started", kind: "number", cell: ({ startedAt }) => time(startedAt) },
           ]}
         />
       )}
@@ -66,13 +73,11 @@ function ClusterView({ servers, leases, ...defaults }: ClusterDescription): JSX.
           columns={[
             { title: "Holder", cell: idOf },
             { title: "Role", cell: ({ role }) => <Badge tone={role === "server" ? "good" : "plain"}>{role}</Badge> },
-            { title: "Since", kind: "number wide", cell: ({ startedAt }) => time(startedAt) },
+            { title: "Since", kind: "number", cell: ({ startedAt }) => time(startedAt) },
             { title: "Expires", kind: "number", cell: ({ expiresAt }) => time(expiresAt) },
           ]}
         />
       )}
-      <h2>Defaults for topics</h2>
-      <SettingsTable of={defaults} />
     </>
   );
 }

@@ -1,5 +1,5 @@
 import type { JSX } from "preact";
-import { withFields } from "../components/dialog.tsx";
+import { withFields } from "../components/form.ts";
 import { Field } from "../components/layout.tsx";
 import { Problem } from "../components/load-states.tsx";
 

@@ -3,16 +3,16 @@ import { NEEDS } from "../../auth/required-permissions.ts";
 import type { SubscriptionDescription } from "../../client/api-types.ts";
 import { counted, duration, number, time } from "../format.ts";
 import { Action, DeleteAction } from "../components/dialog.tsx";
-import { None, Page, Stats } from "../components/layout.tsx";
+import { None, Page, Pairs, Stats } from "../components/layout.tsx";
 import { Loaded } from "../components/load-states.tsx";
 import { type Column, PagedTable } from "../components/table.tsx";
-import { go, href } from "../route.ts";
+import { href } from "../route.ts";
 import { useSession } from "../session.ts";
-import { REFRESH_MS, useLoad } from "../use-load.ts";
+import { useLoad } from "../use-load.ts";
 import { SourceLinks, SubscriptionState } from "./subscriptions.tsx";
 
 const RETRY_COLUMNS: Column<SubscriptionDescription["retries"][number]>[] = [
-  { title: "Topic", kind: "wide", cell: ({ topic }) => topic },
+  { title: "Topic", cell: ({ topic }) => topic },
   { title: "Partition", kind: "number", cell: ({ partition }) => partition },
   {
     title: "Offset",
@@ -21,43 +21,49 @@ const RETRY_COLUMNS: Column<SubscriptionDescription["retries"][number]>[] = [
       <a href={href(["topics", topic], { partition: String(partition), offset: String(offset) })}>{number(offset)}</a>
     ),
   },
-  { title: "Attempts", kind: "number wide", cell: ({ attempts }) => number(attempts) },
-  { title: "Since", kind: "wide", cell: ({ since }) => time(since) },
-  { title: "Next attempt", kind: "wide", cell: ({ nextAttemptAt }) => time(nextAttemptAt) },
+  { title: "Attempts", kind: "number", cell: ({ attempts }) => number(attempts) },
+  { title: "Since", cell: ({ since }) => time(since) },
+  { title: "Next attempt", cell: ({ nextAttemptAt }) => time(nextAttemptAt) },
   { title: "Error", cell: ({ error }) => error },
 ];
 
 export function SubscriptionPage({ name }: { name: string }): JSX.Element {
   const { admin, grants } = useSession();
-  const load = useLoad(name, (signal) => admin.describeSubscription(name, { signal }), REFRESH_MS);
+  const load = useLoad(name, (signal) => admin.describeSubscription(name, { signal }));
   const pausing = load.value?.paused ? (
     <Action
-      key="resume"
       label="Resume"
       look="solid"
       title={`Resume ${name}?`}
       submit="Resume delivery"
-      onSubmit={() => admin.resumeSubscription(name).then(load.reload)}
+      isSafeToRepeat
+      send={(api) => api.admin.resumeSubscription(name)}
+      onDone={load.reload}
     >
       <p>Its target gets what is waiting, and whatever has failed is retried at once.</p>
     </Action>
   ) : (
     <Action
-      key="pause"
       label="Pause"
       title={`Pause ${name}?`}
       submit="Pause delivery"
-      onSubmit={() => admin.pauseSubscription(name).then(load.reload)}
+      isSafeToRepeat
+      send={(api) => api.admin.pauseSubscription(name)}
+      onDone={load.reload}
     >
       <p>The batches under way are finished. Later records wait for as long as their topic retains them.</p>
     </Action>
   );
-  const remove = (): Promise<void> => admin.deleteSubscription(name).then(() => go(["subscriptions"]));
   const actions = load.value && (
     <>
       {grants.allow(...NEEDS.pauseSubscription, name) && pausing}
       {grants.allow(...NEEDS.manageSubscription, name) && (
-        <DeleteAction kind="subscription" name={name} remove={remove}>
+        <DeleteAction
+          kind="subscription"
+          name={name}
+          remove={(api) => api.admin.deleteSubscription(name)}
+          then={["subscriptions"]}
+        >
           Its group or queue stays, but a webhook's secret is lost.
         </DeleteAction>
       )}
@@ -100,12 +106,6 @@ function SubscriptionView({ subscription }: { subscription: SubscriptionDescript
       <Pairs of={settingsOf(subscription)} />
     </>
   );
-}
-
-/** Leaves out the pairs that have no value. */
-function Pairs({ of }: { of: Record<string, ComponentChildren> }): JSX.Element {
-  const given = Object.entries(of).filter(([, value]) => value !== undefined);
-  return <dl class="pairs card">{given.map(([name, value]) => [<dt>{name}</dt>, <dd>{value}</dd>])}</dl>;
 }
 
 function settingsOf(subscription: SubscriptionDescription): Record<string, ComponentChildren> {

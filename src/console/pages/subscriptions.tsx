@@ -1,12 +1,12 @@
 import type { JSX } from "preact";
 import type { SubscriptionDescription } from "../../client/api-types.ts";
-import { number } from "../format.ts";
-import { useListing } from "../components/listing.tsx";
+import { number, time } from "../format.ts";
+import { type ListPage, listPages } from "../../client/list-pages.ts";
+import { Listing, nameColumn, useRows } from "../components/listing.tsx";
 import { Badge, Page } from "../components/layout.tsx";
-import { type Column, Table } from "../components/table.tsx";
-import { href, type Query } from "../route.ts";
-import { useSession } from "../session.ts";
-import { REFRESH_MS } from "../use-load.ts";
+import type { Column } from "../components/table.tsx";
+import { href } from "../route.ts";
+import { type Api, useSession } from "../session.ts";
 
 const TONES = { paused: "plain", blocked: "warn", unreachable: "warn", retrying: "warn", active: "good" } as const;
 
@@ -20,27 +20,38 @@ export function SourceLinks({ topics = [], queue }: Pick<SubscriptionDescription
 }
 
 const COLUMNS: Column<SubscriptionDescription>[] = [
-  { title: "Name", cell: ({ name }) => <a href={href(["subscriptions", name])}>{name}</a> },
-  { title: "State", cell: ({ state }) => <SubscriptionState state={state} /> },
-  { title: "Source", kind: "wide", cell: ({ topics, queue }) => <SourceLinks topics={topics} queue={queue} /> },
+  nameColumn(["subscriptions"]),
+  { title: "State", cell: ({ state }) => <SubscriptionState state={state} />, sortBy: ({ state }) => state },
+  { title: "Source", cell: ({ topics, queue }) => <SourceLinks topics={topics} queue={queue} /> },
   {
     title: "Target",
-    kind: "wide",
+
     cell: ({ target }) => ("url" in target ? new URL(target.url).host : target.lambda.replace(/^.*?:function:/, "")),
   },
-  { title: "Lag", kind: "number", cell: ({ lag }) => number(lag) },
+  {
+    title: "Last error",
+    cell: ({ lastError }) => lastError && time(lastError.at),
+    sortBy: ({ lastError }) => lastError?.at ?? null,
+    kind: "number",
+  },
+  { title: "Lag", kind: "number", cell: ({ lag }) => number(lag), sortBy: ({ lag }) => lag },
 ];
 
-export function SubscriptionsPage({ query }: { query: Query }): JSX.Element {
-  const { admin } = useSession();
-  const listing = useListing({
-    plural: "subscriptions",
-    list: (options) => admin.listSubscriptions(options),
-    refreshMs: REFRESH_MS,
-    query,
-    advice:
-      'A subscription delivers records to a webhook or a function. Make one with "bucketlog subscriptions create".',
-    children: (rows) => <Table label="Subscriptions" rows={rows} columns={COLUMNS} />,
-  });
-  return <Page title="Subscriptions">{listing.view}</Page>;
+export function subscriptionPages(
+  { transport }: Api,
+  signal: AbortSignal,
+): AsyncIterable<ListPage<SubscriptionDescription>> {
+  return listPages(transport, "subscriptions", { path: "/v1/subscriptions", signal });
+}
+
+export function SubscriptionsPage(): JSX.Element {
+  const session = useSession();
+  const load = useRows("subscriptions", (signal) => subscriptionPages(session, signal));
+  const advice =
+    'A subscription delivers records to a webhook or a function. Make one with "bucketlog subscriptions create".';
+  return (
+    <Page title="Subscriptions">
+      <Listing label="Subscriptions" load={load} columns={COLUMNS} advice={advice} />
+    </Page>
+  );
 }

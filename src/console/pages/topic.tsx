@@ -2,43 +2,52 @@ import type { JSX } from "preact";
 import { useState } from "preact/hooks";
 import type { Placement, TopicDescription } from "../../client/api-types.ts";
 import { number, shortId, size } from "../format.ts";
-import { Action, DeleteAction, type Fields } from "../components/dialog.tsx";
+import { Action, DeleteAction } from "../components/dialog.tsx";
+import { type SettingsEditor, SettingsTable } from "../components/settings.tsx";
+import { topicWarning } from "../deletion-warnings.ts";
+import { recordHref } from "../records/links.tsx";
 import { Field, None, Page, Stats } from "../components/layout.tsx";
 import { Empty, Loaded } from "../components/load-states.tsx";
 import { PagedTable } from "../components/table.tsx";
 import { RecordBrowser } from "../records/browser.tsx";
-import { go, href, type Query } from "../route.ts";
+import { href, type Query } from "../route.ts";
 import { useSession } from "../session.ts";
-import { REFRESH_MS, useLoad } from "../use-load.ts";
+import { useLoad } from "../use-load.ts";
 import { ProduceAction } from "./produce.tsx";
-import { TopicSettings } from "./topic-settings.tsx";
+import { TopicTable } from "./topic-table.tsx";
 import { recordsIn, retentionOf, sizeOf } from "./topics.tsx";
 
-const TABS = { "": "Records", partitions: "Partitions", settings: "Settings" };
+const TABS = { "": "Records", partitions: "Partitions", table: "Table", settings: "Settings" };
 
 export function TopicPage({ name, tab = "", query }: { name: string; tab?: string; query: Query }): JSX.Element {
   const { admin, grants } = useSession();
-  const load = useLoad(name, (signal) => admin.describeTopic(name, { sizes: true, signal }), REFRESH_MS);
+  const load = useLoad(name, (signal) => admin.describeTopic(name, { sizes: true, signal }));
   const [produced, setProduced] = useState<Placement & { count: number }>();
   function onProduced(placement: Placement): void {
-    setProduced({ ...placement, count: (produced?.count ?? 0) + 1 });
+    setProduced((last) => ({ ...placement, count: (last?.count ?? 0) + 1 }));
     load.reload();
   }
   const actions = load.value && (
     <>
       {grants.allow("write", "topic", name) && <ProduceAction topic={name} onProduced={onProduced} />}
       {grants.allow("admin", "topic", name) && (
-        <DeleteAction kind="topic" name={name} remove={() => admin.deleteTopic(name).then(() => go(["topics"]))}>
+        <DeleteAction kind="topic" name={name} remove={(api) => api.admin.deleteTopic(name)} then={["topics"]}>
           All its records go with it, and the groups and queues that read it lose their place.
         </DeleteAction>
       )}
     </>
   );
+  const editor: SettingsEditor = {
+    save: (api, config) => api.admin.alterTopic(name, { config }),
+    warningOf: (setting, value) => topicWarning(admin, name, setting, value),
+    onSaved: load.reload,
+  };
   function tabOf(topic: TopicDescription): JSX.Element {
     if (tab === "") return <RecordBrowser topic={topic} query={query} version={produced?.count ?? 0} />;
     if (tab === "partitions") return <Partitions topic={topic} onChanged={load.reload} />;
+    if (tab === "table") return <TopicTable topic={topic} onChanged={load.reload} />;
     return tab === "settings" ? (
-      <TopicSettings topic={topic} onChanged={load.reload} />
+      <SettingsTable of={topic} editor={grants.allow("admin", "topic", name) ? editor : undefined} />
     ) : (
       <Empty title="There is no such page" />
     );
@@ -48,7 +57,7 @@ export function TopicPage({ name, tab = "", query }: { name: string; tab?: strin
       {produced && (
         <p class="note" role="status">
           Stored at{" "}
-          <a href={href(["topics", name, "records", produced.partition, produced.offset])}>
+          <a href={recordHref({ ...produced, topic: name, topicId: load.value?.id })}>
             partition {produced.partition}, offset {produced.offset}
           </a>
           .
@@ -81,10 +90,8 @@ export function TopicPage({ name, tab = "", query }: { name: string; tab?: strin
 }
 
 function Partitions({ topic, onChanged }: { topic: TopicDescription; onChanged: () => void }): JSX.Element {
-  const { admin, grants } = useSession();
+  const { grants } = useSession();
   const { name, partitionCount } = topic;
-  const grow = ({ partitions }: Fields): Promise<void> =>
-    admin.alterTopic(name, { partitions: Number(partitions) }).then(onChanged);
   return (
     <>
       <PagedTable
@@ -95,9 +102,14 @@ function Partitions({ topic, onChanged }: { topic: TopicDescription; onChanged: 
             title: "Partition",
             cell: ({ partition }) => <a href={href(["topics", name], { partition: String(partition) })}>{partition}</a>,
           },
-          { title: "Earliest", kind: "number wide", cell: ({ earliest }) => number(earliest) },
+          { title: "Earliest", kind: "number", cell: ({ earliest }) => number(earliest) },
           { title: "Latest", kind: "number", cell: ({ latest }) => number(latest) },
-          { title: "Size", kind: "number", cell: ({ sizeBytes = 0 }) => size(sizeBytes) },
+          {
+            title: "Size",
+            kind: "number",
+            cell: ({ sizeBytes = 0 }) => size(sizeBytes),
+            sortBy: ({ sizeBytes = 0 }) => sizeBytes,
+          },
           {
             title: "Leader",
             kind: "number",
@@ -110,13 +122,21 @@ function Partitions({ topic, onChanged }: { topic: TopicDescription; onChanged: 
                 </a>
               ),
           },
-          { title: "Epoch", kind: "number wide", cell: ({ leaderEpoch }) => leaderEpoch },
+          { title: "Epoch", kind: "number", cell: ({ leaderEpoch }) => leaderEpoch },
         ]}
       />
       <div class="footer">
         <span>A leader only maintains its partitions. Any server or function can read and write them.</span>
         {grants.allow("admin", "topic", name) && (
-          <Action label="Add partitions" title="Add partitions" submit="Add" isDestructive onSubmit={grow}>
+          <Action
+            label="Add partitions"
+            title="Add partitions"
+            submit="Add"
+            isDestructive
+            isSafeToRepeat
+            send={({ admin }, { partitions }) => admin.alterTopic(name, { partitions: Number(partitions) })}
+            onDone={onChanged}
+          >
             <p>Keys will go to other partitions than before, and partitions can never be removed.</p>
             <Field label="New total">
               <input name="partitions" type="number" min={partitionCount + 1} required />

@@ -1,7 +1,7 @@
 import type { JSX } from "preact";
 import { useMemo, useState } from "preact/hooks";
 import { escapeControls } from "../../base/text.ts";
-import type { WireRecord } from "../../client/api-types.ts";
+import { fetchOnce } from "../../client/fetch-request.ts";
 import { size, time } from "../format.ts";
 import { None } from "../components/layout.tsx";
 import {
@@ -16,7 +16,12 @@ import {
   PREVIEW_LENGTH,
   valueIn,
 } from "../payload.ts";
-import { href } from "../route.ts";
+import { Loaded } from "../components/load-states.tsx";
+import { useSession } from "../session.ts";
+import { REFRESH_MS, useLoad } from "../use-load.ts";
+import { zoneInUse } from "../zone.ts";
+import { recordHref } from "./links.tsx";
+import type { ShownRecord } from "./shown-record.ts";
 
 /** A longer payload is shown in full only on request, and without syntax colours. */
 const SHOWN_LENGTH = 50_000;
@@ -81,14 +86,37 @@ function HeaderValue({ payload }: { payload: Payload }): JSX.Element {
   return isCut ? <PayloadView title="Header" payload={payload} /> : <Preview payload={payload} ifNull="null" />;
 }
 
-export function RecordDetail({ record }: { record: WireRecord }): JSX.Element {
-  const { topic, partition, offset, timestamp, headers } = record;
+/** The bytes of a value that was decoded by its schema. */
+function StoredValue({ record: { topic, topicId, partition, offset } }: { record: ShownRecord }): JSX.Element {
+  const { transport } = useSession();
+  const load = useLoad(
+    "value",
+    (signal) => fetchOnce(transport, topic, partition, { topicId, offset, maxRecords: 1, signal }),
+    REFRESH_MS.never,
+  );
+  return (
+    <Loaded load={load} isConstant>
+      {({ records: [stored] }) =>
+        stored?.offset === offset ? (
+          <PayloadView title="Stored value" payload={valueIn(stored) ?? ""} />
+        ) : (
+          <None>It has been compacted away.</None>
+        )
+      }
+    </Loaded>
+  );
+}
+
+export function RecordDetail({ record }: { record: ShownRecord }): JSX.Element {
+  const { partition, offset, timestamp, headers, schemaId, schemaError } = record;
+  const [showsStored, setShowsStored] = useState(false);
   const [key, value] = [keyIn(record), valueIn(record)];
   return (
     <div class="detail">
+      <h2 class="unseen">Record</h2>
       <p>
-        Partition {partition}, offset {offset}, at {time(timestamp, { exact: true })}.{" "}
-        <a href={href(["topics", topic, "records", partition, offset])}>Link to this record</a>
+        Partition {partition}, offset {offset}, at {time(timestamp, { exact: true })} in {zoneInUse()}.{" "}
+        <a href={recordHref(record)}>Link to this record</a>
       </p>
       {value === null ? (
         <p>
@@ -97,6 +125,16 @@ export function RecordDetail({ record }: { record: WireRecord }): JSX.Element {
       ) : (
         <PayloadView title="Value" payload={value} />
       )}
+      {schemaError !== undefined && <p>It could not be decoded by a schema: {schemaError}</p>}
+      {schemaId !== undefined && (
+        <p>
+          Decoded by schema {schemaId}.{" "}
+          <button class="small" aria-expanded={showsStored} onClick={() => setShowsStored(!showsStored)}>
+            Stored bytes
+          </button>
+        </p>
+      )}
+      {showsStored && <StoredValue record={record} />}
       {key !== null && <PayloadView title="Key" payload={key} />}
       {headers.length > 0 && (
         <section aria-label="Headers">

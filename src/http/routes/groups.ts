@@ -8,7 +8,7 @@ import { MAX_TIMESTAMP } from "../../records/record.ts";
 import type { Api } from "../api.ts";
 import { MAX_GROUPS_PER_PAGE } from "../limits.ts";
 import { groupParams, pageOf, pageQuery, topicList } from "../request-schemas.ts";
-import { groupDescription, groupSummary, offsetChange } from "../wire-schemas.ts";
+import { groupDescription, groupWithLag, offsetChange } from "../wire-schemas.ts";
 
 const resetTarget = z.union(
   [
@@ -38,11 +38,13 @@ export function groupRoutes(api: Api): void {
       operationId: "listGroups",
       needs: "a key",
       summary: "List consumer groups",
-      query: pageQuery("groups", MAX_GROUPS_PER_PAGE),
-      responses: pageOf("groups", groupSummary),
+      query: pageQuery("groups", MAX_GROUPS_PER_PAGE).extend({
+        lag: z.enum(["true", "false"]).optional().describe("Include each group's lag."),
+      }),
+      responses: pageOf("groups", groupWithLag.partial({ lag: true, isLagComplete: true })),
     },
-    async ({ query, grants, context }) =>
-      context.json(await groups.list(query.limit ?? MAX_GROUPS_PER_PAGE, query.after, sightOf(grants))),
+    async ({ query: { limit = MAX_GROUPS_PER_PAGE, after, lag }, grants, context }) =>
+      context.json(await groups[lag === "true" ? "listWithLag" : "list"](limit, after, sightOf(grants))),
   );
 
   api.route(

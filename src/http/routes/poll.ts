@@ -4,6 +4,7 @@ import { DEFAULT_SESSION_TIMEOUT_MS, type PollResult } from "../../groups/consum
 import { MAX_TIMESTAMP } from "../../records/record.ts";
 import type { AnswerRecords } from "../answer-records.ts";
 import type { Api } from "../api.ts";
+import { nodeSideOf } from "../context.ts";
 import { DEFAULT_FETCH_BYTES, DEFAULT_POLL_RECORDS, fetchLimits, MAX_FETCH_RECORDS } from "../limits.ts";
 import { encoding, topicList, waitTime } from "../request-schemas.ts";
 import { cursor, memberRoute, perPartition } from "./member-schemas.ts";
@@ -32,6 +33,7 @@ const pollBody = z.strictObject({
     .optional()
     .describe(`${DEFAULT_SESSION_TIMEOUT_MS} at first, and then as it was.`),
   instanceId: z.string().min(1).max(255).optional().describe("A join replaces the member that has this id."),
+  clientId: z.string().min(1).max(255).optional().describe("Shown when the group is described."),
   announce: z.boolean().optional().describe("Answer without records whenever the assignment changes."),
   seek: perPartition(topicPartition.extend({ to: seekTarget })).optional(),
   paused: perPartition(topicPartition).optional().describe("Read nothing from these in this poll."),
@@ -55,6 +57,10 @@ export function pollRoute(api: Api): void {
         ...fetchLimits(body),
         cursor: body.cursor ?? undefined,
         seeks: body.seek,
+        client: {
+          clientId: body.clientId,
+          clientHost: nodeSideOf(context).incoming?.socket.remoteAddress ?? api.platform.addressOf?.(context),
+        },
         hasRoomFor: answer.tryAdd,
         prepare: answer.prepare,
         reservation,

@@ -1,10 +1,11 @@
 import { z } from "@hono/zod-openapi";
 import { NEEDS } from "../../auth/required-permissions.ts";
+import { invalid } from "../../base/errors.ts";
 import { QUEUE_DEFAULTS } from "../../queues/settings.ts";
 import type { Api } from "../api.ts";
 import { MAX_QUEUES_PER_PAGE } from "../limits.ts";
-import { pageOf, pageQuery, queueParams, queueSetting } from "../request-schemas.ts";
-import { queueDescription, topicName } from "../wire-schemas.ts";
+import { numeral, pageOf, pageQuery, queueParams, queueSetting } from "../request-schemas.ts";
+import { queueDescription, redrivenAnswer, topicName } from "../wire-schemas.ts";
 
 const setting = (name: keyof typeof QUEUE_DEFAULTS, meaning: string) =>
   queueSetting(name).openapi({ description: `${meaning} ${QUEUE_DEFAULTS[name]} by default.` });
@@ -22,6 +23,7 @@ const definition = z.strictObject({
 export function queueRoutes(api: Api): void {
   const { queues } = api.bucketlog;
   const oneQueue = { path: "/v1/queues/{queue}", params: queueParams };
+  const redrives = { path: "/v1/queues/{queue}/redrive", params: queueParams };
 
   api.route(
     {
@@ -35,6 +37,20 @@ export function queueRoutes(api: Api): void {
     },
     async ({ query: { limit = MAX_QUEUES_PER_PAGE, after }, grants, context }) =>
       context.json(await queues.list(limit, after, (name) => grants.allow(...NEEDS.seeQueue, name))),
+  );
+
+  api.route(
+    {
+      method: "post",
+      path: "/v1/queues",
+      operationId: "createQueue",
+      needs: NEEDS.manageQueue,
+      summary: "Create a queue over a topic, unless there is one of that name",
+      body: definition.extend({ name: z.string() }),
+      responses: { 201: { description: "The new queue.", schema: queueDescription } },
+    },
+    async ({ body: { name, ...settings }, context, ...requester }) =>
+      context.json(await queues.create(name, settings, requester), 201),
   );
 
   api.route(
@@ -85,12 +101,15 @@ export function queueRoutes(api: Api): void {
 
   api.route(
     {
+      ...redrives,
       method: "post",
-      path: "/v1/queues/{queue}/redrive",
-      params: queueParams,
       operationId: "redrive",
       needs: NEEDS.redrive,
-      summary: "Send a queue's dead letters back to it",
+      summary: "Send a queue's dead letters back to it, or one of them",
+      query: z.strictObject({
+        offset: numeral("Only the dead letter at this offset of the dead-letter topic.").optional(),
+        partition: numeral("Of that dead letter. 0 by default.").optional(),
+      }),
       responses: {
         200: {
           description: "Each dead letter is sent back once, however often this is called.",
@@ -101,6 +120,23 @@ export function queueRoutes(api: Api): void {
         },
       },
     },
-    async ({ params, context, ...requester }) => context.json(await queues.redrive(params.queue, requester)),
+    async ({ params, query: { offset, partition }, context, ...requester }) => {
+      if (offset === undefined && partition !== undefined) throw invalid("offset", "it is required with a partition.");
+      const only = offset === undefined ? undefined : { partition: partition ?? 0, offset };
+      return context.json(await queues.redrive(params.queue, requester, only));
+    },
+  );
+
+  api.route(
+    {
+      ...redrives,
+      method: "get",
+      operationId: "describeRedriven",
+      needs: NEEDS.seeQueue,
+      summary: "Tell which of a queue's dead letters have been sent back",
+      responses: { 200: { description: "By partition of the dead-letter topic.", schema: redrivenAnswer } },
+    },
+    async ({ params, context, ...requester }) =>
+      context.json({ partitions: await queues.describeRedriven(params.queue, requester) }),
   );
 }

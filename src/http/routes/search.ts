@@ -14,6 +14,8 @@ const term = (description: string) => z.string().min(1).max(MAX_TERM_LENGTH).opt
 
 const searchQuery = selection.extend({
   header: term("Only records with this header: NAME, or NAME=VALUE."),
+  headerName: term("Only records with a header of this name, which may contain =. Not with header."),
+  headerValue: z.string().max(MAX_TERM_LENGTH).optional().describe("That header's whole value."),
   text: term("Only records with this in their key, value or headers, in any case."),
   partition: numeral("Only this partition.").optional(),
   cursor: z.string().optional().describe("From the last answer. Send the other parameters again with it."),
@@ -45,7 +47,7 @@ export function searchRoute(api: Api): void {
           partition: query.partition,
           start: startOf(query, "earliest"),
           key: keyOf(query),
-          header: headerOf(query.header),
+          header: headerOf(query),
           text: query.text,
           after: placeOf(query.cursor),
           maxRecords: Math.min(query.maxRecords ?? DEFAULT_SEARCH_RECORDS, DEFAULT_FETCH_RECORDS),
@@ -63,7 +65,11 @@ export function searchRoute(api: Api): void {
   );
 }
 
-function headerOf(text: string | undefined): Criteria["header"] {
+function headerOf({ header: text, headerName, headerValue }: z.output<typeof searchQuery>): Criteria["header"] {
+  if (headerName !== undefined && text !== undefined) throw invalid("headerName", "it cannot be given with header.");
+  if (headerName !== undefined)
+    return { key: Buffer.from(headerName), value: headerValue === undefined ? undefined : Buffer.from(headerValue) };
+  if (headerValue !== undefined) throw invalid("headerName", "it is required with headerValue.");
   if (text === undefined) return undefined;
   const [name = "", ...rest] = text.split("=");
   return { key: Buffer.from(name), value: rest.length > 0 ? Buffer.from(rest.join("=")) : undefined };
