@@ -22,6 +22,7 @@ export function addOutputs(log: Bucketlog, { fastIntake }: Storage): void {
     ...(kafka && { KafkaBootstrapServers: kafka.bootstrapServers }),
     ...(mqttUrl && { MqttUrl: mqttUrl }),
     ...(amqpUrl && { AmqpUrl: amqpUrl }),
+    AdminSecret: log.adminKey.secretArn,
     Attributes: stack.toJsonString(attributes),
     Step1GetKey: `export BUCKETLOG_URL=${url}${isSigned ? " BUCKETLOG_IAM_AUTH=true" : ""} BUCKETLOG_KEY=$(${readKey})`,
     Step2FirstCall: `curl ${url}v1/topics -H "X-Api-Key: $BUCKETLOG_KEY"${isSigned ? signing : ""}`,

@@ -144,6 +144,7 @@ test("by default storage is private, encrypted and retained, and the bundles hav
     "LogUrl",
     "LogBucket",
     "LogTable",
+    "LogAdminSecret",
     "LogAttributes",
     "LogStep1GetKey",
     "LogStep2FirstCall",

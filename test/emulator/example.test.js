@@ -21,7 +21,11 @@ beforeAll(async () => {
   resources = await resourcesOf("Shop");
   template = JSON.parse((await cloudFormation().getTemplate({ StackName: "Shop" })).TemplateBody).Resources;
   const key = await readSecret(findResource(resources, "LogAdminSecret"));
-  access = { url: Shop.LogUrl.replace(/\/$/, ""), key };
+  // A browser cannot be redirected as `fetch` is, so this is the emulator's own address for the function's URL.
+  access = {
+    url: `${process.env.AWS_ENDPOINT_URL}/_aws/lambda-url/${new URL(Shop.LogUrl).hostname.split(".")[0]}`,
+    key,
+  };
   ({ admin } = new BucketlogClient(access));
 });
 afterAll(() => deleteStack("Shop"));

@@ -48,3 +48,12 @@ test("the loop in docs/groups.md prints each record once, and commits", async ()
   await until("the second record", () => printed.includes("second"));
   expect(printed).toBe('a "b" \\n $HOME\nsecond\n');
 });
+
+test("the runbook has a section for each alarm of the construct", () => {
+  const source = readFileSync(join(ROOT, "infra/monitoring.ts"), "utf8");
+  const ids = source.match(/(?<=alarm\(\s*")\w+/g);
+  const headings = readFileSync(join(ROOT, "docs/runbook.md"), "utf8")
+    .match(/(?<=^### ).*/gm)
+    .flatMap((line) => line.split(", "));
+  expect([ids.length > 5, ids.filter((id) => !headings.includes(id))]).toEqual([true, []]);
+});

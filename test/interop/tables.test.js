@@ -1,4 +1,4 @@
-import { readFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
@@ -10,10 +10,11 @@ import { openEmbeddedStores } from "../../src/storage/adapters/embedded.ts";
 import { avroVersions } from "../support/avro-generator.js";
 import { newAwsStorage, startAwsServices } from "../support/aws-services.js";
 import { byLength } from "../support/length.js";
+import { follow, linkPackages, stepsOf } from "../support/manual.js";
 import { run } from "../support/program.js";
 import { field, produceBySchema, record, registryOf } from "../support/schemas.js";
 import { newTable, SMALL_TABLES } from "../support/tables.js";
-import { until } from "../support/wait.js";
+import { freePort, until } from "../support/wait.js";
 import { start, succeed, tool } from "./processes.js";
 import { cleanUp, newFolder, startBucketlog } from "./servers.js";
 
@@ -184,4 +185,24 @@ test("the manual's commands go from an empty topic to the answer of a SQL query"
     blocks("text")[0],
   );
   await stop();
+});
+
+// It is here because one of them needs DuckDB's extensions, which this file installs.
+test("every recipe prints what its page says", async () => {
+  const [cwd, port, mqttPort] = [newFolder(), await freePort(), await freePort()];
+  writeFileSync(join(cwd, "package.json"), '{ "type": "module" }');
+  linkPackages(cwd, ["bucketlog"]);
+  const PATH = [tool("table-readers/bin"), process.env.PATH, tool("mosquitto/bin")].join(":");
+  const env = {
+    ...process.env,
+    PATH,
+    HOME: home,
+    BUCKETLOG_URL: `http://127.0.0.1:${port}`,
+    BUCKETLOG_PORT: port,
+    BUCKETLOG_KAFKA_PORT: 0,
+  };
+  // Each start of npx takes longer than the program's own.
+  const rewrite = (code) =>
+    code.replaceAll("8080", port).replaceAll("1883", mqttPort).replaceAll("npx ", "node_modules/.bin/");
+  await follow(stepsOf("recipes.md"), { cwd, env, rewrite });
 });

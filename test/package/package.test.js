@@ -1,6 +1,5 @@
 // Follows the README in a fresh clone, then installs that clone elsewhere, from a tarball and from its git URL.
-import { execFile, spawn } from "node:child_process";
-import { once } from "node:events";
+import { execFile } from "node:child_process";
 import {
   cpSync,
   existsSync,
@@ -20,9 +19,9 @@ import { apiAt } from "../support/api.js";
 import { startAwsServices } from "../support/aws-services.js";
 import { byLength } from "../support/length.js";
 import { longTest } from "../support/long-test.js";
-import { freePort, until } from "../support/wait.js";
+import { follow, linkPackages, ROOT, serve as serveWith, stepsOf } from "../support/manual.js";
+import { freePort } from "../support/wait.js";
 
-const ROOT = join(import.meta.dirname, "../..");
 const HOME = mkdtempSync(join(tmpdir(), "bucketlog-package-"));
 const CLONE = join(HOME, "bucketlog");
 /** Without what `npm run` has added, which would lend the checkout's programs. */
@@ -65,24 +64,14 @@ async function offlineCdk() {
   };
 }
 
-/** Resolves with the server's URL. It is stopped when the test ends. */
-async function serve(script, cwd, env) {
-  const child = spawn("bash", ["-ec", script], { cwd, env: { ...ENV, ...env }, detached: true });
-  const closed = once(child, "close");
-  onTestFinished(() => (child.exitCode ?? process.kill(-child.pid, "SIGTERM"), closed));
-  let printed = "";
-  for (const stream of [child.stdout, child.stderr]) stream.on("data", (chunk) => (printed += chunk));
-  await until("the server", () => /listening on/.test(printed) || child.exitCode !== null, 400_000);
-  expect(printed).toMatch(/listening on/);
-  return /listening on (\S+)/.exec(printed)[1];
-}
+const serve = (script, cwd, env) => serveWith(script, cwd, { ...ENV, ...env });
 
 beforeAll(async () => {
   const files = (await shell("git ls-files -z --cached --others --exclude-standard", ROOT)).split("\0");
   for (const file of files.filter((name) => name && existsSync(join(ROOT, name))))
     cpSync(join(ROOT, file), join(CLONE, file));
   await shell(
-    "git init -q && git add -A && git -c user.name=test -c user.email=test@example.com commit -qm copy",
+    "git init -q && git config user.name test && git config user.email test@example.com && git add -A && git commit -qm copy",
     CLONE,
   );
 });
@@ -129,7 +118,13 @@ test.each(WAYS)("installed from %s, the program, the client, the test server and
   const project = join(HOME, way.replaceAll(" ", "-"));
   cpSync(join(import.meta.dirname, "user"), project, { recursive: true });
   writeFileSync(join(project, "package.json"), '{ "type": "module", "private": true }');
-  await shell(blockWith("npm install git+").replace("git+file:///path/to/bucketlog", await SOURCES[way]()), project);
+  await shell(
+    blockWith("npm install git+file:///path/to/bucketlog\n").replace(
+      "git+file:///path/to/bucketlog",
+      await SOURCES[way](),
+    ),
+    project,
+  );
   expect(
     readdirSync(join(project, "node_modules")).filter((name) => /cdk|constructs|esbuild|preact/.test(name)),
   ).toEqual([]);
@@ -163,6 +158,65 @@ test.each(WAYS)("installed from %s, the program, the client, the test server and
     "index.cjs,client.cjs,testing.cjs\n",
   );
   expect(await shell(`node -p 'require.resolve("bucketlog/cdk")'`, project)).toMatch(/index\.js\n$/);
+});
+
+// The deployment itself, and the step after it, are in test/emulator.
+test.each(WAYS)("installed from %s, the package runs the tutorial", async (way) => {
+  const [cwd, port, source] = [
+    join(HOME, `tutorial-${way.replaceAll(" ", "-")}`),
+    await freePort(),
+    await SOURCES[way](),
+  ];
+  mkdirSync(cwd);
+  const own = { BUCKETLOG_URL: `http://127.0.0.1:${port}`, BUCKETLOG_PORT: port, BUCKETLOG_KAFKA_PORT: 0 };
+  const env = { ...ENV, ...own, ...(await offlineCdk()), CDK_VALIDATION: byLength({ short: "false", long: "true" }) };
+  function rewrite(code) {
+    if (code.includes("--save-dev") && byLength({ short: true, long: false })) {
+      linkPackages(cwd, code.trim().split(" ").slice(3));
+      return "";
+    }
+    return code
+      .replace("git+file:///path/to/bucketlog", source)
+      .replace(":8080", `:${port}`)
+      .replace(/cdk deploy(.*) --outputs-file.*/, "cdk synth$1 --quiet --no-notices --no-lookups");
+  }
+  await follow(stepsOf("tutorial.md").slice(0, -1), { cwd, env, rewrite });
+  expect(readFileSync(join(cwd, "cdk.out/Orders.template.json"), "utf8")).toContain("BillingFailed");
+});
+
+test("the client installs alone, from a packed file and from a git URL, in a few megabytes and with no native code", async () => {
+  const [pack, fromFile, commit, fromGit] = blockWith("pack:client").trim().split("\n");
+  await shell(`${pack}\n${commit.replace("npm run pack:client --", "node scripts/pack-client.js")}`, CLONE);
+  await expect(shell("node scripts/pack-client.js --branch $(git branch --show-current)", CLONE)).rejects.toThrow(
+    /holds something other/,
+  );
+  expect(await shell("git status --short", CLONE)).toBe("");
+  const BUCKETLOG_URL = await serve("dist/bucketlog.js serve --port 0 --kafka-port 0", CLONE, {
+    BUCKETLOG_DATA_DIR: join(HOME, "for-client"),
+  });
+  const ways = [
+    [fromFile, "bucketlog-client"],
+    [fromGit, "bucketlog-client"],
+    [fromGit.replace("git+", "bucketlog@git+"), "bucketlog/client"],
+  ];
+  for (const [offset, [install, name]] of ways.entries()) {
+    const project = join(HOME, `client-${offset}`);
+    mkdirSync(project);
+    writeFileSync(join(project, "package.json"), '{ "type": "module", "private": true }');
+    await shell(install.replace("/path/to/bucketlog", CLONE), project);
+    const files = readdirSync(join(project, "node_modules"), { recursive: true });
+    expect(files.filter((file) => /\.(?:node|wasm)$|binding\.gyp/.test(file))).toEqual([]);
+    expect(parseInt(await shell("du -sk node_modules", project))).toBeLessThan(2000);
+    const program = `import { BucketlogClient, json } from "${name}";
+      const [placed] = await BucketlogClient.fromEnv().producer("t", { value: json<number>() }).append([{ value: 1 }]);
+      console.log(placed.offset satisfies number);`;
+    writeFileSync(join(project, "main.ts"), program);
+    const compile = `${join(ROOT, "node_modules/.bin/tsc")} --strict --module nodenext --target es2022 main.ts`;
+    const required = `node --no-experimental-require-module -p 'typeof require("${name}").BucketlogClient'`;
+    expect(await shell(`${compile} && node main.js && ${required}`, project, { BUCKETLOG_URL })).toBe(
+      `${offset}\nfunction\n`,
+    );
+  }
 });
 
 longTest("a project from cdk init builds, passes its Jest tests and synthesises", async () => {
