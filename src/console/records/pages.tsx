@@ -29,7 +29,8 @@ export function RecordPages({ selection, isWanted, columns, version, empty }: Pa
     if (window.isNewestFirst) window.hasMore.newer = false;
   });
   useEffect(() => {
-    if (version !== undefined && !window.hasMore.newer) task.run((signal) => window.extend("newer", signal));
+    if (version !== undefined && !window.hasMore.newer && !task.isRunning)
+      task.run((signal) => window.extend("newer", signal));
   }, [version]);
   const { records, hasMore } = window;
 
@@ -55,7 +56,13 @@ export function RecordPages({ selection, isWanted, columns, version, empty }: Pa
       {window.hasBegun && !isLoading && (
         <>
           <div class="footer">
-            <span>{window.isNewestFirst ? "Newest first" : "Oldest first"}</span>
+            <span>
+              {!window.isNewestFirst
+                ? "Oldest first"
+                : hasMore.newer
+                  ? "Newest first, but there are newer ones"
+                  : "Newest first"}
+            </span>
             {more(top)}
           </div>
           {records.length === 0 && !hasMore[bottom] && empty}

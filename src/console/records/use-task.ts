@@ -6,7 +6,7 @@ type Work = (signal: AbortSignal) => Promise<unknown>;
 export interface Task {
   isRunning: boolean;
   error?: unknown;
-  /** Does nothing while another is running. */
+  /** While another is running, the last that is asked for follows it. */
   run: (work: Work) => void;
   /** Runs the last work again. */
   retry: () => void;
@@ -16,7 +16,7 @@ export interface Task {
 /** For reading that goes on from where it stopped, which `useLoad` cannot do. A failure that may pass is retried in the same way. */
 export function useTask(first: Work): Task {
   const [state, setState] = useState<Pick<Task, "isRunning" | "error">>({ isRunning: true });
-  const own = useRef<{ controller?: AbortController; work: Work }>({ work: first }).current;
+  const own = useRef<{ controller?: AbortController; work: Work; next?: Work }>({ work: first }).current;
   async function keepTrying(work: Work, signal: AbortSignal): Promise<unknown> {
     for (;;) {
       try {
@@ -30,13 +30,15 @@ export function useTask(first: Work): Task {
     }
   }
   function run(work: Work): void {
+    own.next = own.controller && work;
     if (own.controller) return;
     const { signal } = (own.controller = new AbortController());
     own.work = work;
     setState({ isRunning: true });
     void keepTrying(work, signal).then((error) => {
       own.controller = undefined;
-      setState({ isRunning: false, error });
+      if (own.next && !signal.aborted && error === undefined) run(own.next);
+      else setState({ isRunning: false, error });
     });
   }
   const stop = (): void => own.controller?.abort();
