@@ -60,6 +60,8 @@ export interface QueueDefinition extends Partial<Omit<QueueDescription, "name" |
   from?: "earliest" | "latest";
 }
 
+export type QueueChanges = Omit<QueueDefinition, "topic" | "from">;
+
 type SubscriptionStatus =
   "createdAt" | "state" | "stateReason" | "stuckSince" | "lag" | "lastError" | "retries" | "previousSecretUntil";
 
@@ -187,6 +189,11 @@ export class Admin {
   /** Creates the queue, or replaces its settings. Those that are left out go back to their defaults. */
   putQueue(name: string, { signal, ...definition }: QueueDefinition): Promise<QueueDescription> {
     return this.send("PUT", queuePath(name), { json: definition, idempotent: true, signal });
+  }
+
+  /** Changes these settings, and keeps the rest. */
+  alterQueue(name: string, { signal, ...changes }: QueueChanges): Promise<QueueDescription> {
+    return this.send("PATCH", queuePath(name), { json: changes, idempotent: true, signal });
   }
 
   listQueues(options: ListOptions = {}): Promise<QueueDescription[]> {

@@ -13,7 +13,7 @@ const LONG_TRANSACTION_MS = MINUTE_MS;
 export interface Finding {
   kind: "subscription" | "queue" | "group" | "transaction" | "damage";
   name: string;
-  /** Whether work has stopped or been lost, and is not only waiting. */
+  /** Whether something is failing now. */
   isUrgent: boolean;
   text: string;
 }
@@ -64,7 +64,11 @@ export function findingsIn(
     ),
     ...queues.flatMap(({ name, deadLetterTopic, counts: { dead, lost, ready, inFlight } }) =>
       findingsOf("queue", name, [
-        lost > 0 && [true, `It has lost ${counted(lost, "message")}, whose records were removed before delivery.`],
+        // That count never falls, so it may be about the distant past.
+        lost > 0 && [
+          false,
+          `Since it was created, it has lost ${counted(lost, "message")}, whose records were removed before delivery.`,
+        ],
         dead > 0 && deadLetterTopic !== null && [true, `It has ${counted(dead, "dead letter")}.`],
         ready > 0 &&
           inFlight === 0 &&

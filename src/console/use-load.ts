@@ -5,7 +5,7 @@ import { pause } from "../client/timers-and-signals.ts";
 
 export const REFRESH_MS = { usual: 5 * SECOND_MS, costly: 20 * SECOND_MS, never: Infinity };
 export const RETRY_MS = 2 * SECOND_MS;
-/** A page spends at most this share of its time loading, so that a large cluster is not read without a break. */
+/** A page that is not live spends at most this share of its time loading, so that a large cluster is not read without a break. */
 const MAX_LOADING_SHARE = 0.1;
 
 export interface Load<Value> {
@@ -50,13 +50,18 @@ export function useLoad<Value>(
       if (!signal.aborted) setState((last) => ({ ...change(last.subject === subject ? last : {}), subject }));
     }
     const showPart = (value: Value): void => update((last) => (last.loadedAtMs === undefined ? { value } : last));
+    let lastTookMs = 0;
     /** Returns how long to wait before the next. */
     async function loadOnce(): Promise<number> {
       const loadedAtMs = Date.now();
       try {
         const value = await load(signal, showPart);
         update(() => ({ value, loadedAtMs }));
-        return Math.max(everyMs, Math.min(MINUTE_MS, (Date.now() - loadedAtMs) / MAX_LOADING_SHARE));
+        // One slow load by itself is more likely an outage, after which the page must go on as before.
+        const usualMs = Math.min(lastTookMs, (lastTookMs = Date.now() - loadedAtMs));
+        return everyMs < REFRESH_MS.usual
+          ? everyMs
+          : Math.max(everyMs, Math.min(MINUTE_MS, usualMs / MAX_LOADING_SHARE));
       } catch (error) {
         update((last) => (isGone(error) ? { error } : { ...last, error }));
         return isRetriable(error) ? RETRY_MS : everyMs;

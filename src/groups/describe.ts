@@ -122,7 +122,7 @@ export async function describe(group: Group, isVisible: (topic: string) => boole
 
   const partitions: PartitionProgress[] = [];
   // A share group's progress is in its queue.
-  let isLagComplete = !share;
+  let isLagComplete = !share && known.length === topicsOf(group.state).length;
   for (const topic of known) {
     const ranges = await rangesOf(group, topic);
     if (!ranges) isLagComplete = false;

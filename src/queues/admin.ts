@@ -16,6 +16,7 @@ import {
 } from "../journal/late-requests.ts";
 import { retryIfMissing } from "../journal/missing-data.ts";
 import { laneIdsOf, PARALLEL_LANES } from "../lane/lanes.ts";
+import { SINGLE_REDRIVE_LEVEL } from "../storage/cluster-format.ts";
 import { type Topic, topicNotFound } from "../topics/topic.ts";
 import { asSource } from "./commands.ts";
 import { deadLetterTopicOf } from "./dead-letter-writer.ts";
@@ -58,13 +59,26 @@ export class QueueAdmin {
 
   /** Throws `queue_exists` if there is one of this name, and leaves that as it is. */
   create(name: string, definition: QueueDefinition, requester = this.trusted()): Promise<QueueDescription> {
-    return this.configure(name, { ...definition, mustBeNew: true }, requester, (queue, isNew) => {
+    return this.configure(name, { ...definition, mustBe: "new" }, requester, (queue, isNew) => {
       if (!isNew) throw queueExists(name);
       return this.withTimeLimit(SHARE_FOR_COUNTS, (isOver) => describeQueue(queue, isOver));
     });
   }
 
-  /** Changes these settings, and keeps the rest. */
+  /** Like `put`, but it keeps the settings that are left out, and creates no queue. */
+  async change(
+    name: string,
+    changes: Partial<Omit<QueueSettings, "topic">>,
+    requester = this.trusted(),
+  ): Promise<QueueDescription> {
+    requester.grants.require(...NEEDS.manageQueue, name);
+    const settings = await this.directory.using(name, (queue) => Promise.resolve(queue.settings));
+    return this.configure(name, { ...settings, ...changes, mustBe: "existing" }, requester, (queue) =>
+      this.withTimeLimit(SHARE_FOR_COUNTS, (isOver) => describeQueue(queue, isOver)),
+    );
+  }
+
+  /** Like `change`, for the settings that need no permission on any topic. It counts nothing. */
   async alter(
     name: string,
     changes: Partial<Pick<QueueSettings, "visibilityTimeoutMs" | "maxAttempts">>,
@@ -87,7 +101,7 @@ export class QueueAdmin {
 
   private async configure<Result>(
     name: string,
-    { mustBeNew, ...definition }: QueueDefinition & { mustBeNew?: boolean },
+    { mustBe, ...definition }: QueueDefinition & { mustBe?: "new" | "existing" },
     requester: Requester,
     resultOf: (queue: OpenQueue, isNew: boolean) => Promise<Result>,
   ): Promise<Result> {
@@ -103,7 +117,7 @@ export class QueueAdmin {
     const topic = await topics.require(settings.topic);
     const existing = directory.using(name, (queue) => Promise.resolve(queue.settings.topic));
     const existingTopic = await existing.catch(orIf("queue_not_found", undefined));
-    if (mustBeNew && existingTopic !== undefined) throw queueExists(name);
+    if (mustBe === "new" && existingTopic !== undefined) throw queueExists(name);
     if ((existingTopic ?? topic.name) !== topic.name) throw topicCannotChange(name);
     if (deadLetterTopic !== null) {
       if (!(await topics.find(deadLetterTopic))) grants.require(...NEEDS.createTopic, deadLetterTopic);
@@ -112,7 +126,7 @@ export class QueueAdmin {
     const { starts, ends } = await this.offsetsOf(topic);
     const from = definition.from === "latest" ? ends : starts;
     const configure = async (queue: OpenQueue): Promise<Result> => {
-      if (mustBeNew && queue.state.settings) throw queueExists(name);
+      if (mustBe === "new" && queue.state.settings) throw queueExists(name);
       const isSame = JSON.stringify(queue.state.settings) === JSON.stringify(settings);
       // Unchanged settings are written too, so that an earlier request which is still under way is refused.
       const isNeeded = !isSame || ((await context.format.allows(2)) && isAfterLastPut(queue, requester));
@@ -122,7 +136,7 @@ export class QueueAdmin {
       return resultOf(queue, outcome?.kind === "created");
     };
     refuseIfTooOld(context.runtime, requester);
-    return directory.using(name, notAfterDeletion(configure), { create: true });
+    return directory.using(name, notAfterDeletion(configure), { create: mustBe !== "existing" });
   }
 
   async describe(name: string, { grants } = this.trusted()): Promise<QueueDescription> {
@@ -165,11 +179,12 @@ export class QueueAdmin {
     requester = this.trusted(),
     only?: DeadLetterPlace,
   ): Promise<{ redriven: number; complete: boolean }> {
-    const { runtime } = this.services.context;
+    const { runtime, format } = this.services.context;
     requester.grants.require(...NEEDS.redrive, name);
     const redrive = async (queue: OpenQueue): Promise<{ redriven: number; complete: boolean }> => {
       const deadLetterTopic = readableDeadLetterTopicOf(queue, requester);
       refuseIfOvertaken(runtime, requester, [{ arrivalMs: queue.entry.createdAtMs }]);
+      const { dead } = queue.state.totals;
       if (!only) await queue.finishDeadLetters();
       const topic = await queue.services.topics.require(deadLetterTopic);
       const { ends: until } = await this.offsetsOf(topic);
@@ -181,7 +196,11 @@ export class QueueAdmin {
       if ((await queue.append({ kind: STORED.addSource, source: asSource(topic), until })).kind === "refused")
         throw sourceRefused(queue, topic);
       await this.withTimeLimit(1, (isOver) => queue.scanner.catchUp(isOver));
-      return { redriven: queue.state.totals.redriven - before, complete: !queue.state.sources.some(hasRedriveToScan) };
+      const [redriven, complete] = [queue.state.totals.redriven - before, !queue.state.sources.some(hasRedriveToScan)];
+      // Those that it has not found are gone, and would otherwise count as dead for ever.
+      if (complete && queue.state.totals.redriven < dead && (await format.allows(SINGLE_REDRIVE_LEVEL)))
+        await queue.append({ kind: "expire-dead", dead });
+      return { redriven, complete };
     };
     return this.directory.using(name, notOnSuccessor(redrive));
   }

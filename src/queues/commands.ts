@@ -123,6 +123,8 @@ export type QueueCommand =
     }
   | ResetCommand
   | RedriveCommand
+  /** Level 9. Of the first `dead` messages that died, those that have not been redriven now count as expired. */
+  | { kind: "expire-dead"; dead: number }
   /** Adds a source, unless one has its name. `until` marks it as a dead-letter topic, and says how far to redrive. */
   | { kind: typeof STORED.addSource; source: NewSource; until?: Offsets }
   /** Removes a source whose topic has been deleted. */

@@ -15,7 +15,7 @@ const CLOSED: QueueOutcome = { kind: "closed" };
 export const queueMachine: Machine<QueueState, QueueCommand, QueueOutcome> = {
   level: SINGLE_REDRIVE_LEVEL,
   levelOf(command) {
-    if (command.kind === "redrive") return SINGLE_REDRIVE_LEVEL;
+    if (command.kind === "redrive" || command.kind === "expire-dead") return SINGLE_REDRIVE_LEVEL;
     if (isForShareGroups(command)) return KAFKA_GROUPS_LEVEL;
     if (command.kind === "scan" && command.parts.some(([, , , , lostBelow]) => lostBelow !== undefined))
       return TRANSACTION_LEVEL;
@@ -87,6 +87,12 @@ function applyConfigured(state: ConfiguredState, command: QueueCommand, origin: 
       if (addSource(state, command.source, {}) === REFUSED) return REFUSED;
       const source = state.sources.find(({ id }) => id === command.source.id);
       return source ? applyRedrive(state, source, command, origin) : REFUSED;
+    }
+    case "expire-dead": {
+      const goneCount = Math.max(0, command.dead - state.totals.redriven);
+      state.totals.redriven += goneCount;
+      state.totals.expired += goneCount;
+      return DONE;
     }
     case "forget":
       state.sources = state.sources.filter(({ number }) => number !== command.source);

@@ -86,7 +86,8 @@ test("what a full list drops at one end comes back by paging the other way", asy
 
 test("a frozen server is noticed, a dialog that is closed meanwhile reports its outcome, and the page recovers by itself", async () => {
   await admin.createTopic("frozen");
-  await visit("/topics/frozen");
+  await visit("/topics/frozen?follow=1");
+  await see("Waiting for records");
   await press("Produce");
   await page.getByRole("dialog").getByLabel("Value").fill("while frozen");
   server.child.kill("SIGSTOP");
@@ -98,7 +99,10 @@ test("a frozen server is noticed, a dialog that is closed meanwhile reports its 
   await expectAccessible();
   server.child.kill("SIGCONT");
   await see("It was done");
-  await see("1 record shown");
+  await api.produce("frozen", [{ value: "afterwards" }]);
+  await see("2 arrived");
+  await api.produce("frozen", [{ value: "later" }]);
+  await see("3 arrived");
   await page.getByText("The server is not answering").waitFor({ state: "hidden" });
 });
 
@@ -133,16 +137,42 @@ test("a queue's name cannot be taken twice, even if the list is old, and its set
   await expectAccessible();
   await visit("/queues/mail");
   await press("Change settings");
+  await admin.alterQueue("mail", { maxAttempts: 7 });
   await fill("Visibility timeout", "2");
   await choose("Visibility timeout unit", "minutes");
   await press("Save");
   await see("2 min");
   expect(await admin.describeQueue("mail")).toMatchObject({
-    maxAttempts: 9,
+    maxAttempts: 7,
     visibilityTimeoutMs: 120_000,
     backoffMs: 1000,
     deadLetterTopic: "mail-dead",
   });
+});
+
+test("a warning is confirmed neither by a double click, nor for fields that were edited while it was being found", async () => {
+  await api.produce("warned", [{ value: "v", timestamp: Date.now() - 5 * 86_400_000 }]);
+  await visit("/topics/warned/settings");
+  await row(/^retention.ms/)
+    .getByRole("button")
+    .click();
+  const stall = deferred();
+  await page.route(/offsets/, (route) => stall.promise.then(() => route.continue()));
+  await fill("Value", "4");
+  await press("Save");
+  await fill("Value", "1");
+  stall.resolve();
+  await see("older than 4 d");
+  await press("Save anyway");
+  // This click comes in the moment after the next warning has appeared.
+  await page.evaluate(async () => {
+    while (!document.querySelector("dialog .warn")?.textContent.includes("1 d"))
+      await new Promise(requestAnimationFrame);
+    document.querySelector("dialog .solid").click();
+  });
+  await expectAccessible();
+  await press("Cancel");
+  expect((await admin.describeTopic("warned")).overridden).toEqual([]);
 });
 
 test("a search is for exactly what was typed", async () => {
@@ -218,8 +248,9 @@ test("a cluster default is changed after a warning, and an action's curl line do
   await row(/^log.retention.bytes/)
     .getByRole("button")
     .click();
-  await fill("Value", "5");
+  expect(await page.getByLabel("Value", { exact: true }).isDisabled()).toBe(true);
   await choose("Value unit", "GiB");
+  await fill("Value", "5");
   await press("Save");
   await see("every topic that has no such setting");
   await press("Save anyway");
@@ -287,7 +318,8 @@ test("an open transaction is listed and aborted", async () => {
   await producer.connect();
   onTestFinished(() => producer.disconnect());
   await (await producer.transaction()).send({ topic: "held", messages: [{ value: "v" }] });
-  await visit("/transactions");
+  await visit("/topics/held");
+  await page.getByRole("link", { name: "transaction", exact: true }).click();
   await row(/<i>ledger<\/i> open held 1 partition/).waitFor();
   await expectAccessible();
   await press("Abort");

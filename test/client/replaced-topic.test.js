@@ -2,7 +2,8 @@
 import { expect, onTestFinished, test, vi } from "vitest";
 import { upTo } from "../../src/base/collections.ts";
 import { TopicConsumer } from "../../src/cli/topic-consumer.ts";
-import { browsing, following } from "../../src/console/records/feeds.ts";
+import { Follower } from "../../src/console/records/follower.ts";
+import { RecordWindow } from "../../src/console/records/record-window.ts";
 import { collect, newClient } from "../support/client.js";
 import { failureOf, produce } from "../support/world.js";
 
@@ -60,25 +61,22 @@ test("the program's consume fails, even with --exit-at-end", async () => {
   expect(await failureOf(collect(consumer.records()))).toMatchObject(REPLACED);
 });
 
+const { signal } = new AbortController();
+
 test("the console's next page fails", async () => {
   const { session, replace } = await withOldTopic(200);
-  const feed = browsing(session, { topic: "t", offset: 0 });
-  const more = () => feed(new AbortController().signal, () => undefined);
-  await more();
+  const window = new RecordWindow(session, { topic: await session.admin.describeTopic("t"), offset: 0 });
+  expect(await window.extend("newer", signal)).toBe(50);
   await replace();
-  expect(await failureOf(more())).toMatchObject(REPLACED);
+  expect(await failureOf(window.extend("newer", signal))).toMatchObject(REPLACED);
 });
 
 test("the console's live view fails", async () => {
   const { session, replace } = await withOldTopic();
-  const feed = following(session, { topic: "t" });
-  const stopAfterShowing = () => {
-    throw new Error("shown");
-  };
-  const look = () => failureOf(feed(new AbortController().signal, stopAfterShowing));
-  expect((await look()).message).toBe("shown");
+  const follower = new Follower(session, { topic: await session.admin.describeTopic("t") });
+  await follower.step(signal);
   await replace();
-  expect(await look()).toMatchObject(REPLACED);
+  expect(await failureOf(follower.step(signal))).toMatchObject(REPLACED);
 });
 
 test("a fetch or a tail that names the old topic's id is refused", async () => {

@@ -165,3 +165,18 @@ for (const delayMs of [0, 5, 10, 20, 40, 80, 5000])
       expect([(await queue.take()).sort(), await queue.counts()]).toEqual([["a", "b", "c"], { acknowledged: 3 }]);
     },
   );
+
+scenario("a redrive counts the dead letters that their topic has lost as expired, and no later one", async (world) => {
+  const queue = await newQueue(world);
+  await queue.send(["a", "b"]);
+  await rejectAll(queue);
+  await world.process().topics.delete("q-dead");
+  await queue.send(["c"]);
+  await rejectAll(queue);
+  expect([(await queue.fresh().queues.redrive("q")).redriven, await queue.counts()]).toEqual([
+    1,
+    { expired: 2, ready: 1 },
+  ]);
+  await rejectAll(queue);
+  expect(await queue.counts()).toEqual({ expired: 2, dead: 1 });
+});

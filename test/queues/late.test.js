@@ -97,3 +97,11 @@ scenario("of several processes that create one queue, one succeeds, and its sett
   expect((await failureOf(create(4))).code).toBe("queue_exists");
   expect(created).toEqual([(await world.process().queues.describe("q")).maxAttempts]);
 });
+
+scenario("a change keeps the other settings, and does not bring back a deleted queue", async (world) => {
+  const queue = await newQueue(world, { maxAttempts: 9 });
+  const change = () => queue.fresh().queues.change("q", { backoffMs: 5 });
+  expect(await change()).toMatchObject({ maxAttempts: 9, backoffMs: 5 });
+  await queue.fresh().queues.delete("q");
+  expect((await failureOf(change())).code).toBe("queue_not_found");
+});

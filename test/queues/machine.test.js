@@ -112,7 +112,7 @@ describe("a queue", () => {
       DONE,
     ]);
     expect([queueMachine.level, [CLOSE, { ...CLOSE, basis: undefined }, close].map(queueMachine.levelOf)]).toEqual([
-      7,
+      9,
       [1, 1, 2],
     ]);
   });

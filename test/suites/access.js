@@ -44,6 +44,7 @@ export function everyRouteSuite(open) {
       leave: { cursor },
       resetOffsets: { to: "latest" },
       putQueue: { topic: "secret" },
+      createQueue: { name: "secret", topic: "secret" },
       transact: { writes: [{ topic: "secret", records: [{ value: "v" }] }] },
       ...Object.fromEntries(
         ["ack", "release", "extend", "reject"].map((action) => [action, { receipts: ["000000000000.1"] }]),

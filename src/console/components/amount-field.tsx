@@ -1,4 +1,5 @@
 import type { JSX } from "preact";
+import { useState } from "preact/hooks";
 import { DAY_MS, HOUR_MS, KIB, MIB, MINUTE_MS, SECOND_MS } from "../../base/sizes.ts";
 import type { Fields } from "./form.ts";
 import { Field } from "./layout.tsx";
@@ -26,20 +27,21 @@ interface AmountProps {
 export function AmountField({ name, label, units, value, usualUnit, mayBeUnlimited, hint }: AmountProps): JSX.Element {
   const given = value !== undefined && Number.isSafeInteger(value) && value >= 0 ? value : undefined;
   const fitting = Object.values(units).find((size) => given !== undefined && given >= size && given % size === 0);
-  const unit = mayBeUnlimited && value === UNLIMITED ? UNLIMITED : (fitting ?? usualUnit);
+  const [unit, setUnit] = useState(mayBeUnlimited && value === UNLIMITED ? UNLIMITED : (fitting ?? usualUnit));
   return (
     <div class="row">
-      <Field label={label} hint={hint}>
+      <Field label={label} hint={unit === UNLIMITED ? "Choose a unit to set a limit." : hint}>
         <input
           name={name}
           type="number"
           min={0}
           step="any"
+          disabled={unit === UNLIMITED}
           defaultValue={given === undefined ? "" : String(given / (fitting ?? 1))}
         />
       </Field>
       <Field label={`${label} unit`}>
-        <select name={`${name}Unit`}>
+        <select name={`${name}Unit`} onInput={({ currentTarget }) => setUnit(Number(currentTarget.value))}>
           {Object.entries({ ...units, ...(mayBeUnlimited && { "no limit": UNLIMITED }) }).map(([text, size]) => (
             <option value={size} selected={size === unit}>
               {text}

@@ -25,7 +25,7 @@ export function FormDialog<Result>(props: FormProps<Result> & { onClose: () => v
     useRef<HTMLParagraphElement>(null),
   ];
   const close = (): void => dialog.current?.close();
-  const { isBusy, error, warning, doubt, submit, onEdit } = useSubmission(props, close);
+  const { isBusy, isDisabled, error, warning, doubt, submit, onEdit } = useSubmission(props, close);
   const { hasKey } = useSession();
   const [curl, setCurl] = useState("");
   useLayoutEffect(() => dialog.current?.showModal(), []);
@@ -63,7 +63,11 @@ export function FormDialog<Result>(props: FormProps<Result> & { onClose: () => v
           <button type="button" onClick={close}>
             {(isBusy ?? doubt) ? "Close" : "Cancel"}
           </button>
-          <button class={isDestructive || warning !== undefined ? "danger solid" : "solid"} aria-busy={isBusy}>
+          <button
+            class={isDestructive || warning !== undefined ? "danger solid" : "solid"}
+            aria-busy={isBusy}
+            aria-disabled={isDisabled}
+          >
             {warning === undefined ? props.submit : `${props.submit} anyway`}
           </button>
         </div>

@@ -6,6 +6,8 @@ import { type Api, useSession } from "../session.ts";
 import type { Fields } from "./form.ts";
 import { useOverlays } from "./overlays.tsx";
 
+const DOUBLE_CLICK_MS = 500;
+
 export interface Submission<Result> {
   title: string;
   /** Makes the requests and has no other effect, since it is also run to find the curl line. */
@@ -21,6 +23,10 @@ export interface SubmissionState {
   isBusy?: boolean;
   error?: unknown;
   warning?: string;
+  /** The fields that the warning is about, as JSON. */
+  warnedOf?: string;
+  /** Just after a warning or a preview has appeared, so that a double click cannot confirm it. */
+  isDisabled?: boolean;
   /** Set once any request has been left without an answer, until one succeeds. */
   doubt?: string;
 }
@@ -68,12 +74,14 @@ export function useSubmission<Result>(
     }
   }
   async function submit(fields: Fields): Promise<void> {
-    if (state.isBusy) return;
+    if (state.isBusy === true || state.isDisabled) return;
     setState({ isBusy: true });
     try {
-      const warning = state.warning === undefined ? await check?.(fields) : undefined;
-      if (warning !== undefined) setState(warning === false ? {} : { warning });
-      else if (own.isOpen) await sendNow(fields);
+      const warning = state.warnedOf === JSON.stringify(fields) ? undefined : await check?.(fields);
+      if (warning !== undefined) {
+        setState({ isDisabled: true, ...(warning !== false && { warning, warnedOf: JSON.stringify(fields) }) });
+        setTimeout(() => setState((last) => ({ ...last, isDisabled: false })), DOUBLE_CLICK_MS);
+      } else if (own.isOpen) await sendNow(fields);
     } catch (error) {
       setState({ error });
     }
@@ -86,7 +94,7 @@ export function useSubmission<Result>(
     },
     [],
   );
-  return { ...state, submit, onEdit: () => setState((last) => ({ ...last, warning: undefined })) };
+  return { ...state, submit, onEdit: () => setState((last) => ({ ...last, warning: undefined, warnedOf: undefined })) };
 }
 
 function pageNow(): string {

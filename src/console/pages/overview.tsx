@@ -27,7 +27,7 @@ const COLUMNS: Column<Finding>[] = [
   { title: "Kind", cell: ({ kind }) => kind },
   {
     title: "State",
-    cell: ({ isUrgent }) => <Badge tone={isUrgent ? "warn" : "plain"}>{isUrgent ? "failing" : "waiting"}</Badge>,
+    cell: ({ isUrgent }) => <Badge tone={isUrgent ? "warn" : "plain"}>{isUrgent ? "failing" : "to check"}</Badge>,
   },
   { title: "Why", cell: ({ text }) => text },
 ];

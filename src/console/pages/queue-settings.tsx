@@ -1,6 +1,6 @@
 import type { JSX } from "preact";
 import { SECOND_MS } from "../../base/sizes.ts";
-import type { QueueDefinition } from "../../client/admin.ts";
+import type { QueueChanges, QueueDefinition } from "../../client/admin.ts";
 import type { QueueDescription } from "../../client/api-types.ts";
 import { AmountField, amountIn, UNITS } from "../components/amount-field.tsx";
 import { Action } from "../components/dialog.tsx";
@@ -26,7 +26,7 @@ function definitionOf(topic: string, fields: Fields): QueueDefinition {
 function SettingFields({ of: queue }: { of?: QueueDescription }): JSX.Element {
   return (
     <>
-      <p>A setting that is left empty gets its default.</p>
+      <p>A setting that is left empty {queue ? "stays as it is" : "gets its default"}.</p>
       <Field label="Attempts">
         <input name="maxAttempts" type="number" min={1} defaultValue={queue?.maxAttempts} />
       </Field>
@@ -74,6 +74,11 @@ export function CreateQueue(): JSX.Element {
 }
 
 export function ChangeQueue({ queue, onChanged }: { queue: QueueDescription; onChanged: () => void }): JSX.Element {
+  /** Only those that were edited, so that nobody else's change is undone. */
+  function changesIn(fields: Fields): QueueChanges {
+    const given = Object.entries(definitionOf(queue.topic, fields));
+    return Object.fromEntries(given.filter(([name, value]) => value !== queue[name as keyof QueueDescription]));
+  }
   const warningOf = ({ discards }: Fields): string | undefined =>
     discards && queue.deadLetterTopic !== null ? "Messages that fail from now on cannot be sent back." : undefined;
   return (
@@ -83,7 +88,7 @@ export function ChangeQueue({ queue, onChanged }: { queue: QueueDescription; onC
       submit="Save"
       isSafeToRepeat
       check={warningOf}
-      send={({ admin }, fields) => admin.putQueue(queue.name, definitionOf(queue.topic, fields))}
+      send={({ admin }, fields) => admin.alterQueue(queue.name, changesIn(fields))}
       onDone={onChanged}
     >
       <SettingFields of={queue} />

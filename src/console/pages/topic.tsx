@@ -74,6 +74,12 @@ export function TopicPage({ name, tab = "", query }: { name: string; tab?: strin
                 Retention: retentionOf(topic),
               }}
             />
+            {topic.partitions.some(({ endOffset }) => endOffset !== undefined) && (
+              <p class="note warn">
+                A <a href={href(["transactions"])}>transaction</a> is open. Its partitions are shown only up to its
+                first record.
+              </p>
+            )}
             <nav class="tabs" aria-label="Topic">
               {Object.entries(TABS).map(([id, label]) => (
                 <a href={href(["topics", name, ...(id ? [id] : [])])} aria-current={id === tab ? "page" : undefined}>

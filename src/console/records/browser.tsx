@@ -30,6 +30,8 @@ export function RecordBrowser({
   if ((query.id ?? id) !== id) return <TopicReplaced name={name} />;
   const wrong = ["partition", "offset", "timestamp"].find((field) => !/^\d{0,16}$/.test(query[field] ?? ""));
   if (wrong) return <Empty title={`The link's ${wrong} is not a whole number`} />;
+  if (Number(query.partition) >= partitions.length)
+    return <Empty title={`The topic has no partition ${query.partition}`} />;
 
   const selection = {
     topic: { name, id },
@@ -53,6 +55,8 @@ export function RecordBrowser({
       />
       {query.follow ? (
         <LiveRecords key={key} selection={selection} />
+      ) : query.headerValue && !query.headerName ? (
+        <Empty title="Give the header's name too">To look for a value in any header, use Text.</Empty>
       ) : isSearch(query) ? (
         <SearchResults key={key} selection={selection} terms={termsOf(query)} />
       ) : (

@@ -58,10 +58,10 @@ export function RecordPages({ selection, isWanted, columns, version, empty }: Pa
           <div class="footer">
             <span>
               {!window.isNewestFirst
-                ? "Oldest first"
+                ? "Oldest timestamp first"
                 : hasMore.newer
-                  ? "Newest first, but there are newer ones"
-                  : "Newest first"}
+                  ? "Newest timestamp first, but there are newer ones"
+                  : "Newest timestamp first"}
             </span>
             {more(top)}
           </div>

@@ -75,6 +75,19 @@ export function queueRoutes(api: Api): void {
   api.route(
     {
       ...oneQueue,
+      method: "patch",
+      operationId: "alterQueue",
+      needs: NEEDS.manageQueue,
+      summary: "Change some of a queue's settings, and keep the rest",
+      body: definition.omit({ topic: true, from: true }),
+      responses: { 200: { description: "The queue.", schema: queueDescription } },
+    },
+    async ({ params, body, context, ...requester }) => context.json(await queues.change(params.queue, body, requester)),
+  );
+
+  api.route(
+    {
+      ...oneQueue,
       method: "get",
       operationId: "describeQueue",
       needs: NEEDS.seeQueue,
