@@ -36,7 +36,14 @@ async function connected(port, fields) {
 
 async function startMosquitto() {
   const [folder, port] = [newFolder(), await freePort()];
-  const settings = [`listener ${port} 127.0.0.1`, "allow_anonymous true", "persistence true", `persistence_location ${folder}/`, "set_tcp_nodelay true", "user root"];
+  const settings = [
+    `listener ${port} 127.0.0.1`,
+    "allow_anonymous true",
+    "persistence true",
+    `persistence_location ${folder}/`,
+    "set_tcp_nodelay true",
+    "user root",
+  ];
   writeFileSync(join(folder, "mosquitto.conf"), `${settings.join("\n")}\n`);
   const running = start([tool("mosquitto/sbin/mosquitto"), "-c", join(folder, "mosquitto.conf")]);
   await until("Mosquitto to listen", () => running.output.stderr.includes(" running"));
@@ -48,7 +55,15 @@ async function publishRate(port, window) {
   let [acknowledged, isRunning] = [0, true];
   const publishers = upTo(PUBLISHERS).map(async (index) => {
     const { stream } = await connected(port, { clientId: `publisher ${index}` });
-    const packets = upTo(window).map((id) => mqttPacket.generate({ cmd: "publish", topic: `sensors/${index}`, payload: Buffer.alloc(200, "x"), qos: 1, messageId: id + 1 }));
+    const packets = upTo(window).map((id) =>
+      mqttPacket.generate({
+        cmd: "publish",
+        topic: `sensors/${index}`,
+        payload: Buffer.alloc(200, "x"),
+        qos: 1,
+        messageId: id + 1,
+      }),
+    );
     const twice = Buffer.concat([...packets, ...packets]);
     const { length: size } = packets[0];
     let [answeredBytes, unanswered] = [0, window];
@@ -94,8 +109,13 @@ async function besideMosquitto() {
 async function storageUsedBy({ url }, work) {
   const read = async () => {
     const metrics = await (await fetch(`${url}/metrics`)).text();
-    const total = (name) => sum(metrics.matchAll(new RegExp(`^bucketlog_${name} (\\d+)`, "gm")), ([, value]) => Number(value));
-    return { requests: total("storage_requests_total\\S+"), reads: total('storage_requests_total{kind="(?:gets|table_reads)"}'), bytes: total("read_bytes_total") };
+    const total = (name) =>
+      sum(metrics.matchAll(new RegExp(`^bucketlog_${name} (\\d+)`, "gm")), ([, value]) => Number(value));
+    return {
+      requests: total("storage_requests_total\\S+"),
+      reads: total('storage_requests_total{kind="(?:gets|table_reads)"}'),
+      bytes: total("read_bytes_total"),
+    };
   };
   const before = await read();
   await work();
@@ -117,7 +137,10 @@ async function idleConnections() {
   const connectSeconds = (performance.now() - beganMs) / 1000;
   const pingAll = async () => {
     const period = delay(IDLE.periodMs);
-    for (let round = 0; round < 4; round++) await mapLimited(clients, 200, async (client) => assert.equal((await client.ask({ cmd: "pingreq" })).cmd, "pingresp"));
+    for (let round = 0; round < 4; round++)
+      await mapLimited(clients, 200, async (client) =>
+        assert.equal((await client.ask({ cmd: "pingreq" })).cmd, "pingresp"),
+      );
     await period;
   };
   const many = await storageUsedBy(server, pingAll);
@@ -149,7 +172,8 @@ async function fanOut() {
     const used = await storageUsedBy(server, async () => {
       const period = delay(6000);
       await other.http.produce("mqtt", [{ key: "all", value: "x".repeat(100_000) }]);
-      for (const payloads of await Promise.all(clients.map((client) => client.payloads(3000)))) assert.equal(payloads.length, 1);
+      for (const payloads of await Promise.all(clients.map((client) => client.payloads(3000))))
+        assert.equal(payloads.length, 1);
       await period;
     });
     figures[`fan-out to ${count}, storage reads in 6 s`] = used.reads;
@@ -166,14 +190,19 @@ async function amqpBesideHttp() {
     const name = crypto.randomUUID();
     await http.post("/v1/topics", { name });
     await http.call("PUT", `/v1/queues/${name}`, { topic: name });
-    const seconds = (await succeed([tool("go/clients"), "queue-rate", url, name, `${count}`, window])).trim().split("\n");
+    const seconds = (await succeed([tool("go/clients"), "queue-rate", url, name, `${count}`, window]))
+      .trim()
+      .split("\n");
     assert.equal((await http.get(`/v1/queues/${name}`)).body.counts.acknowledged, count);
     return count / sum(seconds, Number);
   }
   const figures = {};
   for (const url of [server.url, server.amqpUrl]) await rateOver(url, 30_000, "100");
   for (const [window, count] of Object.entries(QUEUE_LOADS)) {
-    const [overHttp, overAmqp] = [await rateOver(server.url, count, window), await rateOver(server.amqpUrl, count, window)];
+    const [overHttp, overAmqp] = [
+      await rateOver(server.url, count, window),
+      await rateOver(server.amqpUrl, count, window),
+    ];
     const name = `queue, ${window} under way`;
     figures[`${name}, messages/s: AMQP`] = overAmqp;
     figures[`${name}, messages/s: HTTP`] = overHttp;

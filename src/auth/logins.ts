@@ -192,7 +192,8 @@ export class Logins {
     const changed = new Set([...versions.keys()].filter((shard) => this.versions?.get(shard) !== versions.get(shard)));
     changed.forEach(this.noteChange);
     // So that a revoked key's connections are closed now, and not only once the cache has expired.
-    for (const { caller, shard } of this.open.values()) if (caller && changed.has(shard)) this.services.keys.forget(caller);
+    for (const { caller, shard } of this.open.values())
+      if (caller && changed.has(shard)) this.services.keys.forget(caller);
     [this.versions, this.polledAtMs] = [versions, startedMs];
   }
 }

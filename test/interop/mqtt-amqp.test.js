@@ -152,18 +152,16 @@ test("both ports speak TLS, and MQTT's also WebSocket inside it", async () => {
   await succeed(mosquitto("pub", `-t tls -m mosquitto -q 1 --cafile ${cert}`, secure.mqttUrl));
 
   const { port } = new URL(secure.amqpUrl);
-  const connection = rhea
-    .create_container()
-    .connect({
-      transport: "tls",
-      host: "127.0.0.1",
-      servername: "",
-      port,
-      ca,
-      username: "any",
-      password: key,
-      reconnect: false,
-    });
+  const connection = rhea.create_container().connect({
+    transport: "tls",
+    host: "127.0.0.1",
+    servername: "",
+    port,
+    ca,
+    username: "any",
+    password: key,
+    reconnect: false,
+  });
   const sender = connection.open_sender("mqtt");
   await once(sender, "sendable");
   sender.send({ subject: "tls", body: "rhea" });

@@ -31,7 +31,14 @@ export async function newCertificate() {
   const folder = newFolder();
   const [cert, keyFile] = [join(folder, "cert.pem"), join(folder, "key.pem")];
   const subject = ["-subj", "/CN=localhost", "-addext", "subjectAltName=IP:127.0.0.1"];
-  await succeed([..."openssl req -x509 -newkey rsa:2048 -nodes".split(" "), ...subject, "-out", cert, "-keyout", keyFile]);
+  await succeed([
+    ..."openssl req -x509 -newkey rsa:2048 -nodes".split(" "),
+    ...subject,
+    "-out",
+    cert,
+    "-keyout",
+    keyFile,
+  ]);
   return { cert, keyFile };
 }
 

@@ -17,7 +17,12 @@ export const data = (text) => ({ descriptor: "data", ...binary(Buffer.from(text)
 export const frame = (name, fields, payload = Buffer.alloc(0), channel = 0) =>
   Buffer.concat([encodeFrame(channel, composite(name, fields), payload.length), payload]);
 export const saslPlain = (password) =>
-  encodeFrame(0, composite("sasl-init", [symbol("PLAIN"), binary(Buffer.from(`\0any\0${password}`))]), 0, FRAME_TYPE.sasl);
+  encodeFrame(
+    0,
+    composite("sasl-init", [symbol("PLAIN"), binary(Buffer.from(`\0any\0${password}`))]),
+    0,
+    FRAME_TYPE.sasl,
+  );
 
 /**
  * A client with one session, which sends just what it is told to. It uses the server's own encoding, which the tests with
@@ -37,7 +42,11 @@ export class TestClient extends Received {
     let held = Buffer.alloc(0);
     stream.on("data", (chunk) => {
       held = Buffer.concat([held, chunk]);
-      for (let size; held.length >= 8 && held.length >= (size = isProtocolHeader(held) ? 8 : held.readUInt32BE(0)); held = held.subarray(size))
+      for (
+        let size;
+        held.length >= 8 && held.length >= (size = isProtocolHeader(held) ? 8 : held.readUInt32BE(0));
+        held = held.subarray(size)
+      )
         this.#onFrame(held.subarray(0, size));
     });
   }
@@ -48,7 +57,8 @@ export class TestClient extends Received {
     if (!body) return void this.heartbeats++;
     const fields = body.items.map(plain);
     if (body.descriptor === "transfer") this.transfersSeen++;
-    if (body.descriptor === "transfer" && !fields[5]) this.#counts.set(fields[0], (this.#counts.get(fields[0]) ?? 0) + 1);
+    if (body.descriptor === "transfer" && !fields[5])
+      this.#counts.set(fields[0], (this.#counts.get(fields[0]) ?? 0) + 1);
     if (body.descriptor === "flow" && fields[8]) this.#counts.set(fields[4], fields[5]);
     this.add({ name: body.descriptor, fields, payload, size: bytes.length });
   }
@@ -73,7 +83,20 @@ export class TestClient extends Received {
     const own = terminus ?? composite(role === "sender" ? "target" : "source", [string(address)]);
     const termini = role === "sender" ? [composite("source"), own] : [own, composite("target")];
     const [send = 2, receive = 0] = modes;
-    this.write(frame("attach", [string(`link ${handle}`), uint(handle), boolean(role !== "sender"), ubyte(send), ubyte(receive), ...termini, NULL, NULL, uint(0), ...extra]));
+    this.write(
+      frame("attach", [
+        string(`link ${handle}`),
+        uint(handle),
+        boolean(role !== "sender"),
+        ubyte(send),
+        ubyte(receive),
+        ...termini,
+        NULL,
+        NULL,
+        uint(0),
+        ...extra,
+      ]),
+    );
     const answers = await this.rest(200);
     return { handle, error: answers.find(({ name }) => name === "detach")?.fields[2]?.slice(1) };
   }
@@ -81,19 +104,34 @@ export class TestClient extends Received {
   /** Each message is text, or its encoded sections. */
   send({ handle }, messages, { isSettled = false } = {}) {
     const transferOf = (message) =>
-      frame("transfer", [uint(handle), uint(this.#sent++), binary(Buffer.of(1)), uint(0), boolean(isSettled)], Buffer.isBuffer(message) ? message : encoded(data(message)));
+      frame(
+        "transfer",
+        [uint(handle), uint(this.#sent++), binary(Buffer.of(1)), uint(0), boolean(isSettled)],
+        Buffer.isBuffer(message) ? message : encoded(data(message)),
+      );
     this.write(...messages.map(transferOf));
   }
 
   /** One for each delivery that is answered before there is a pause. */
   async outcomes(pauseMs) {
     const dispositions = (await this.rest(pauseMs)).filter(({ name }) => name === "disposition");
-    return dispositions.flatMap(({ fields: [, first, last, , outcome] }) => Array((last ?? first) - first + 1).fill(outcome));
+    return dispositions.flatMap(({ fields: [, first, last, , outcome] }) =>
+      Array((last ?? first) - first + 1).fill(outcome),
+    );
   }
 
   flow({ handle }, credit, { drain = false } = {}) {
     const ofSession = [uint(this.transfersSeen), uint(this.window), uint(this.#sent), uint(1000)];
-    this.write(frame("flow", [...ofSession, uint(handle), uint(this.#counts.get(handle) ?? 0), uint(credit), NULL, boolean(drain)]));
+    this.write(
+      frame("flow", [
+        ...ofSession,
+        uint(handle),
+        uint(this.#counts.get(handle) ?? 0),
+        uint(credit),
+        NULL,
+        boolean(drain),
+      ]),
+    );
   }
 
   /** Those that come before there is a pause. */
@@ -102,7 +140,9 @@ export class TestClient extends Received {
   }
 
   settle({ id }, outcome, fields = [], isSettled = true) {
-    this.write(frame("disposition", [boolean(true), uint(id), NULL, boolean(isSettled), outcome && composite(outcome, fields)]));
+    this.write(
+      frame("disposition", [boolean(true), uint(id), NULL, boolean(isSettled), outcome && composite(outcome, fields)]),
+    );
   }
 }
 

@@ -45,12 +45,20 @@ export class Device {
     let isReady = false;
     while (!this.#isStopped) {
       const client = new TestClient(this.runtime, this.open(), this.version);
-      client.send({ cmd: "connect", protocolVersion: this.version, clientId: this.clientId, clean: false, keepalive: 60, properties: { sessionExpiryInterval: 0xffffffff } });
+      client.send({
+        cmd: "connect",
+        protocolVersion: this.version,
+        clientId: this.clientId,
+        clean: false,
+        keepalive: 60,
+        properties: { sessionExpiryInterval: 0xffffffff },
+      });
       const connack = await client.next(this.patienceMs);
       if (connack && !connack.reasonCode && !connack.returnCode && !this.#isStopped) {
         this.connections++;
         if (isReady && !connack.sessionPresent) this.problems.push(`${this.clientId} lost its session`);
-        if (this.filter && !isReady) client.send({ cmd: "subscribe", messageId: 999, subscriptions: [{ topic: this.filter, qos: this.qos }] });
+        if (this.filter && !isReady)
+          client.send({ cmd: "subscribe", messageId: 999, subscriptions: [{ topic: this.filter, qos: this.qos }] });
         else onReady((isReady = true));
         for (const packet of this.#outgoing.values()) client.send({ ...packet, dup: packet.cmd === "publish" });
         await this.#converse((this.#client = client), () => onReady((isReady = true)));
@@ -63,7 +71,8 @@ export class Device {
 
   async #converse(client, onSubscribed) {
     for (;;) {
-      const packet = (await client.next(this.patienceMs)) ?? (client.send({ cmd: "pingreq" }), await client.next(this.patienceMs));
+      const packet =
+        (await client.next(this.patienceMs)) ?? (client.send({ cmd: "pingreq" }), await client.next(this.patienceMs));
       if (!packet || packet.cmd === "disconnect") return;
       if (packet.cmd === "suback") onSubscribed();
       else this.#handle(packet, (cmd) => client.send({ cmd, messageId: packet.messageId }));
@@ -80,7 +89,8 @@ export class Device {
       this.#awaitingRelease.delete(messageId);
       answer("pubcomp");
     } else if (cmd === "puback" || cmd === "pubrec") {
-      if (reasonCode || sent?.cmd !== "publish") return this.problems.push(`${this.clientId} got ${cmd} ${messageId} with ${reasonCode}`);
+      if (reasonCode || sent?.cmd !== "publish")
+        return this.problems.push(`${this.clientId} got ${cmd} ${messageId} with ${reasonCode}`);
       this.acknowledged.push(sent.payload);
       this.#outgoing.delete(messageId);
       if (cmd === "puback") return;
@@ -97,7 +107,10 @@ export function problemsWith(reader, seen, publishers, { isExact, isOrdered = tr
     const firsts = [...new Set(own)];
     const lost = acknowledged.length - firsts.length;
     if (lost !== 0) return [`${reader} lacks ${lost} of the ${acknowledged.length} messages of ${clientId}`];
-    if (isExact && qos === 2 && own.length > firsts.length) return [`${reader} has ${own.length - firsts.length} duplicates from ${clientId}`];
-    return isOrdered && firsts.join() !== acknowledged.join() ? [`${reader} has the messages of ${clientId} out of order`] : [];
+    if (isExact && qos === 2 && own.length > firsts.length)
+      return [`${reader} has ${own.length - firsts.length} duplicates from ${clientId}`];
+    return isOrdered && firsts.join() !== acknowledged.join()
+      ? [`${reader} has the messages of ${clientId} out of order`]
+      : [];
   });
 }

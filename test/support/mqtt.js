@@ -31,7 +31,14 @@ export class TestClient extends Received {
   async connect({ expiry, properties, ...fields } = {}) {
     const { protocolVersion } = this;
     const all = { ...properties, ...(expiry !== undefined && { sessionExpiryInterval: expiry }) };
-    const packet = { cmd: "connect", protocolVersion, clientId: "", clean: expiry === undefined, keepalive: 0, ...fields };
+    const packet = {
+      cmd: "connect",
+      protocolVersion,
+      clientId: "",
+      clean: expiry === undefined,
+      keepalive: 0,
+      ...fields,
+    };
     this.connack = await this.ask({ ...packet, ...(fields.password && { username: "any" }), properties: all });
     return this;
   }
@@ -46,14 +53,19 @@ export class TestClient extends Received {
 
   /** Gives SUBACK's code. */
   async subscribe(topic, { qos = 1, properties, ...options } = {}) {
-    this.suback = await this.ask({ cmd: "subscribe", messageId: this.#nextId++, subscriptions: [{ topic, qos, ...options }], properties });
+    this.suback = await this.ask({
+      cmd: "subscribe",
+      messageId: this.#nextId++,
+      subscriptions: [{ topic, qos, ...options }],
+      properties,
+    });
     return this.suback.granted[0];
   }
 
   /** Acknowledges all that comes until there is a pause, and gives the messages. */
   async drain(pauseMs = 3000) {
     const messages = [];
-    for (let packet; (packet = await this.next(pauseMs)); ) {
+    for (let packet; (packet = await this.next(pauseMs));) {
       const { cmd, qos, messageId } = packet;
       if (cmd === "publish") messages.push(packet);
       const answer = cmd === "pubrel" ? "pubcomp" : [undefined, "puback", "pubrec"][qos];
@@ -73,7 +85,10 @@ export class TestClient extends Received {
 }
 
 /** An MQTT server with no sockets. With `joins`, it is a member of the cluster, with a lease and maintenance. */
-export async function mqttServer(world, { routes, tuning, joins = false, delay, processOptions, maxMessageBytes = 1 << 21 } = {}) {
+export async function mqttServer(
+  world,
+  { routes, tuning, joins = false, delay, processOptions, maxMessageBytes = 1 << 21 } = {},
+) {
   const { runtime } = world;
   const control = freezable(world, processOptions);
   const { process } = control;

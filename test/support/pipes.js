@@ -60,7 +60,7 @@ export class Received {
   /** All that comes until there is a pause. */
   async rest(pauseMs = 3000) {
     const all = [];
-    for (let item; (item = await this.next(pauseMs)); ) all.push(item);
+    for (let item; (item = await this.next(pauseMs));) all.push(item);
     return all;
   }
 }
@@ -75,12 +75,17 @@ export function freezable(world, options) {
   };
   const after = (delayMs, callback) => {
     let isCancelled = false;
-    const cancel = runtime.after(delayMs, () => (frozen ? whenRunning().then(() => isCancelled || callback()) : callback()));
+    const cancel = runtime.after(delayMs, () =>
+      frozen ? whenRunning().then(() => isCancelled || callback()) : callback(),
+    );
     return () => ((isCancelled = true), cancel());
   };
   const process = world.process(options, { nowMs: runtime.nowMs, random: runtime.random, newId: runtime.newId, after });
   const control = { process, whenRunning, disturb: (proceed) => proceed() };
-  const gate = (proceed, ...args) => whenRunning().then(() => control.disturb(proceed, ...args)).finally(whenRunning);
+  const gate = (proceed, ...args) =>
+    whenRunning()
+      .then(() => control.disturb(proceed, ...args))
+      .finally(whenRunning);
   return Object.assign(control, {
     /** Rules that a test adds before this call go first. */
     arm: () => process.intercept(/./, gate, Infinity),
