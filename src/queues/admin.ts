@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import { NEEDS, type Requester, trustedCaller } from "../auth/required-permissions.ts";
 import { mapLimited } from "../base/async.ts";
 import { BucketlogError, invalid, orIf } from "../base/errors.ts";
@@ -11,6 +12,7 @@ import {
   type Arrival,
   notAfterDeletion,
   notOnSuccessor,
+  overtaken,
   refuseIfOvertaken,
   refuseIfTooOld,
 } from "../journal/late-requests.ts";
@@ -73,7 +75,7 @@ export class QueueAdmin {
   ): Promise<QueueDescription> {
     requester.grants.require(...NEEDS.manageQueue, name);
     const settings = await this.directory.using(name, (queue) => Promise.resolve(queue.settings));
-    return this.configure(name, { ...settings, ...changes, mustBe: "existing" }, requester, (queue) =>
+    return this.configure(name, { ...settings, ...changes, mustBe: settings }, requester, (queue) =>
       this.withTimeLimit(SHARE_FOR_COUNTS, (isOver) => describeQueue(queue, isOver)),
     );
   }
@@ -99,9 +101,10 @@ export class QueueAdmin {
     return this.configure(name, definition, this.trusted(), () => Promise.resolve());
   }
 
+  /** `mustBe` is what the queue must be beforehand: new, or with these settings. */
   private async configure<Result>(
     name: string,
-    { mustBe, ...definition }: QueueDefinition & { mustBe?: "new" | "existing" },
+    { mustBe, ...definition }: QueueDefinition & { mustBe?: "new" | QueueSettings },
     requester: Requester,
     resultOf: (queue: OpenQueue, isNew: boolean) => Promise<Result>,
   ): Promise<Result> {
@@ -127,6 +130,7 @@ export class QueueAdmin {
     const from = definition.from === "latest" ? ends : starts;
     const configure = async (queue: OpenQueue): Promise<Result> => {
       if (mustBe === "new" && queue.state.settings) throw queueExists(name);
+      if (typeof mustBe === "object" && !isDeepStrictEqual(mustBe, queue.settings)) throw overtaken();
       const isSame = JSON.stringify(queue.state.settings) === JSON.stringify(settings);
       // Unchanged settings are written too, so that an earlier request which is still under way is refused.
       const isNeeded = !isSame || ((await context.format.allows(2)) && isAfterLastPut(queue, requester));
@@ -136,7 +140,7 @@ export class QueueAdmin {
       return resultOf(queue, outcome?.kind === "created");
     };
     refuseIfTooOld(context.runtime, requester);
-    return directory.using(name, notAfterDeletion(configure), { create: mustBe !== "existing" });
+    return directory.using(name, notAfterDeletion(configure), { create: typeof mustBe !== "object" });
   }
 
   async describe(name: string, { grants } = this.trusted()): Promise<QueueDescription> {

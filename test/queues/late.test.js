@@ -105,3 +105,18 @@ scenario("a change keeps the other settings, and does not bring back a deleted q
   await queue.fresh().queues.delete("q");
   expect((await failureOf(change())).code).toBe("queue_not_found");
 });
+
+for (const delayMs of [0, 10, 20, 40, 80])
+  scenario(
+    `of two changes to different settings, ${delayMs} ms apart, neither undoes the other`,
+    async (world, time) => {
+      const queue = await newQueue(world);
+      const change = (changes) =>
+        queue
+          .fresh()
+          .queues.change("q", changes)
+          .catch((error) => (error.retriable ? change(changes) : Promise.reject(error)));
+      await Promise.all([change({ maxAttempts: 9 }), time.sleep(delayMs).then(() => change({ backoffMs: 5 }))]);
+      expect(await queue.fresh().queues.describe("q")).toMatchObject({ maxAttempts: 9, backoffMs: 5 });
+    },
+  );

@@ -17,6 +17,7 @@ const ADDED_TO_UNIONS = {
   '| "queue"': '| "subscription" | "transaction" | "subject" | "mqtt"',
   '| "write" | "admin"': '| "create"',
   '| "queue_not_found"': '| "subscription_not_found" | "transaction_not_found"',
+  '| "topic_exists"': '| "queue_exists"',
 };
 
 const withAdditions = (text) =>
