@@ -25,13 +25,11 @@ function amqpClient(pickPort, use) {
     if (isStopped) return;
     const socket = connect(pickPort(), "127.0.0.1");
     current = socket.setTimeout(3000, () => socket.destroy()).once("close", () => setTimeout(open, 50));
-    const connection = rhea
-      .create_container()
-      .connect({
-        reconnect: false,
-        idle_time_out: 2000,
-        connection_details: () => ({ connect: (_port, _host, _options, ready) => socket.once("connect", ready) }),
-      });
+    const connection = rhea.create_container().connect({
+      reconnect: false,
+      idle_time_out: 2000,
+      connection_details: () => ({ connect: (_port, _host, _options, ready) => socket.once("connect", ready) }),
+    });
     for (const event of ["disconnected", "error", "connection_error", "sender_error", "receiver_error"])
       connection.on(event, () => socket.destroy());
     use(connection, socket);
