@@ -212,6 +212,7 @@ export class Admin {
     name: string,
     { only, signal }: Abortable & { only?: Placement } = {},
   ): Promise<{ redriven: number; complete: boolean }> {
+    // As a string, a missing offset is refused. Left out of the query, it could redrive all of them.
     const query = only && { partition: only.partition, offset: String(only.offset) };
     return this.send("POST", `${queuePath(name)}/redrive`, { query, idempotent: true, signal });
   }

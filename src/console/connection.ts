@@ -1,5 +1,5 @@
 /** A request that has had no answer for this long counts as an outage. A function's cold start takes less. */
-export const OUTAGE_MS = 3000;
+const OUTAGE_MS = 3000;
 
 /** Watches the console's requests, to tell when the server has stopped answering. It sends none of its own. */
 export class Connection {

@@ -18,6 +18,7 @@ export const DEFAULT_POLL_RECORDS = 500;
 export const MAX_GROUPS_PER_PAGE = 100;
 export const MAX_QUEUES_PER_PAGE = 100;
 export const MAX_SUBSCRIPTIONS_PER_PAGE = 100;
+export const MAX_SESSIONS_PER_PAGE = 500;
 export const MAX_TRANSACTIONS_LISTED = 1000;
 export const DEFAULT_MESSAGES = 10;
 /** The most messages in one receive, and the most receipts in one request. */
@@ -36,4 +37,3 @@ export function fetchLimits(asked: Partial<FetchLimits>): FetchLimits {
     waitMs: Math.min(asked.waitMs ?? 0, MAX_WAIT_MS),
   };
 }
-export const MAX_SESSIONS_PER_PAGE = 500;

@@ -5,7 +5,7 @@ import { createWebSocketStream, type WebSocket, WebSocketServer } from "ws";
 import { KIB } from "../base/sizes.ts";
 import type { Connections } from "../sockets/connections.ts";
 
-export const WEBSOCKET_PATH = "/mqtt";
+const WEBSOCKET_PATH = "/mqtt";
 /** The headers of a message's later frames are never subtracted, and must not make an idle connection count. */
 const UNCOUNTED_BYTES = KIB;
 

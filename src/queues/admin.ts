@@ -55,7 +55,7 @@ export class QueueAdmin {
   put(name: string, definition: QueueDefinition, requester = this.trusted()): Promise<PutResult> {
     return this.configure(name, definition, requester, async (queue, isNew) => ({
       isNew,
-      queue: await this.withTimeLimit(SHARE_FOR_COUNTS, (isOver) => describeQueue(queue, isOver)),
+      queue: await this.describeInTime(queue),
     }));
   }
 
@@ -63,7 +63,7 @@ export class QueueAdmin {
   create(name: string, definition: QueueDefinition, requester = this.trusted()): Promise<QueueDescription> {
     return this.configure(name, { ...definition, mustBe: "new" }, requester, (queue, isNew) => {
       if (!isNew) throw queueExists(name);
-      return this.withTimeLimit(SHARE_FOR_COUNTS, (isOver) => describeQueue(queue, isOver));
+      return this.describeInTime(queue);
     });
   }
 
@@ -76,7 +76,7 @@ export class QueueAdmin {
     requester.grants.require(...NEEDS.manageQueue, name);
     const settings = await this.directory.using(name, (queue) => Promise.resolve(queue.settings));
     return this.configure(name, { ...settings, ...changes, mustBe: settings }, requester, (queue) =>
-      this.withTimeLimit(SHARE_FOR_COUNTS, (isOver) => describeQueue(queue, isOver)),
+      this.describeInTime(queue),
     );
   }
 
@@ -153,7 +153,7 @@ export class QueueAdmin {
   /** The counts, and since when the message that has waited longest has been ready. */
   measure(name: string): Promise<Pick<QueueDescription, "counts"> & { oldestMs?: number }> {
     return this.directory.using(name, async (queue) => {
-      const { counts } = await this.withTimeLimit(SHARE_FOR_COUNTS, (isOver) => describeQueue(queue, isOver));
+      const { counts } = await this.describeInTime(queue);
       return { counts, oldestMs: await oldestReadySinceMs(queue) };
     });
   }
@@ -248,6 +248,10 @@ export class QueueAdmin {
     const all = (which: "earliest" | "stable"): Offsets =>
       Object.fromEntries(logs.map(({ lane, partition }) => [partition, offsetRangeOf(lane, partition)[which]]));
     return { starts: all("earliest"), ends: all("stable") };
+  }
+
+  private describeInTime(queue: OpenQueue): Promise<QueueDescription> {
+    return this.withTimeLimit(SHARE_FOR_COUNTS, (isOver) => describeQueue(queue, isOver));
   }
 
   private withTimeLimit<Result>(share: number, work: (isOver: () => boolean) => Promise<Result>): Promise<Result> {

@@ -10,7 +10,7 @@ import { diceFrom } from "../history/dice.js";
 import { apiAt } from "../support/api.js";
 import { scratchFolder } from "../support/folders.js";
 import { byLength } from "../support/length.js";
-import { Device, problemsWith } from "../support/mqtt-device.js";
+import { deliveryProblems, Device, problemsWith } from "../support/mqtt-device.js";
 import { run, startServer, stopAll } from "../support/program.js";
 import { seededRandom } from "../support/virtual-time.js";
 import { freePort, until } from "../support/wait.js";
@@ -119,15 +119,7 @@ test("no acknowledged message is lost, and QoS 2 gives no duplicate", async () =
   const findProblems = async () => [
     ...devices.flatMap(({ problems }) => problems),
     ...publishers.flatMap(({ clientId, unfinished }) => (unfinished === 0 ? [] : [`${clientId} is not finished`])),
-    ...subscribers.flatMap(({ clientId, qos, delivered }) =>
-      problemsWith(clientId, delivered, publishers, { isExact: qos === 2 }),
-    ),
-    ...problemsWith(
-      "the share",
-      members.flatMap(({ delivered }) => delivered),
-      publishers,
-      { isExact: false, isOrdered: false },
-    ),
+    ...deliveryProblems({ publishers, subscribers, members }),
     ...[...jobs.accepted].flatMap((job) => (jobs.received.has(job) ? [] : [`job ${job} is lost`])),
   ];
   await until("everything to be delivered", async () => (await findProblems()).length === 0, 90_000).catch(

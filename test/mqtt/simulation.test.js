@@ -2,7 +2,7 @@
 import { expect } from "vitest";
 import { upTo } from "../../src/base/collections.ts";
 import { byLength } from "../support/length.js";
-import { Device, problemsWith } from "../support/mqtt-device.js";
+import { deliveryProblems, Device, problemsWith } from "../support/mqtt-device.js";
 import { mqttServer } from "../support/mqtt.js";
 import { readValues, scenario, throttled, timeout } from "../support/world.js";
 
@@ -86,15 +86,7 @@ async function simulate(world, time) {
       acknowledged.length === counts[index] ? [] : [`${clientId} is not finished`],
     ),
     ...problemsWith("the log", await readLog(), publishers, { isExact: true }),
-    ...subscribers.flatMap(({ clientId, qos, delivered }) =>
-      problemsWith(clientId, delivered, publishers, { isExact: qos === 2 }),
-    ),
-    ...problemsWith(
-      "the share",
-      members.flatMap(({ delivered }) => delivered),
-      publishers,
-      { isExact: false, isOrdered: false },
-    ),
+    ...deliveryProblems({ publishers, subscribers, members }),
   ];
   for (let waits = 0; waits < 15 && (waits < 3 || (await findProblems()).length > 0); waits++) await time.sleep(10_000);
   expect(await findProblems()).toEqual([]);

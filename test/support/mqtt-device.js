@@ -114,3 +114,14 @@ export function problemsWith(reader, seen, publishers, { isExact, isOrdered = tr
       : [];
   });
 }
+
+/** What is wrong with what each subscriber has been sent, and with what the members of a share have been sent between them. */
+export function deliveryProblems({ publishers, subscribers, members }) {
+  const shared = members.flatMap(({ delivered }) => delivered);
+  return [
+    ...subscribers.flatMap(({ clientId, qos, delivered }) =>
+      problemsWith(clientId, delivered, publishers, { isExact: qos === 2 }),
+    ),
+    ...problemsWith("the share", shared, publishers, { isExact: false, isOrdered: false }),
+  ];
+}

@@ -12,7 +12,7 @@ import { useTask } from "./use-task.ts";
 
 export type Terms = Pick<SearchQuery, "text" | "key" | "headerName" | "headerValue">;
 
-export const TERM_LABELS: Record<keyof Terms, string> = {
+const TERM_LABELS: Record<keyof Terms, string> = {
   text: "Text",
   key: "Key",
   headerName: "Header name",
